@@ -1,0 +1,1 @@
+"""From hops to events. No I/O and no clock: time is an argument."""

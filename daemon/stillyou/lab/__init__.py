@@ -1,0 +1,1 @@
+"""Recordings, training, evaluation and explanation. Heavy imports live only here."""

@@ -1,0 +1,60 @@
+"""What the daemon tells a device and its integrations."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+State = Literal["enrolling", "trusted", "challenged", "locked", "paused"]
+EventType = Literal["enrolled", "reauth", "lock", "cleared", "paused", "silent"]
+
+
+class Challenge(Struct, frozen=True):
+    """What to answer on `in/answer`. A lock's challenge does not expire."""
+
+    id: str
+    methods: tuple[str, ...]
+    expires: datetime | None
+
+
+class Event(Struct, frozen=True, kw_only=True):
+    """`out/event`. On `cleared`, `method` and `by` say how the owner was verified and who vouched for it."""
+
+    v: int = 1
+    id: str
+    seq: int
+    time: datetime
+    type: EventType
+    device: str
+    user: str
+    reason: str
+    detail: str
+    trust: float
+    enforce: bool
+    challenge: Challenge | None = None
+    method: str | None = None
+    by: str | None = None
+
+
+class DeviceState(Struct, frozen=True, kw_only=True):
+    """`out/state`. `unscorable` says why input is not being scored; `seq` is that of the last event."""
+
+    state: State
+    trust: float
+    progress: float
+    last_evidence: datetime | None
+    verified_at: datetime | None
+    models: tuple[str, ...]
+    challenge: Challenge | None
+    enforce: bool
+    seq: int
+    unscorable: str | None = None
+    paused_until: datetime | None = None
+
+
+class Refusal(Struct, frozen=True):
+    """`out/error`."""
+
+    kind: str
+    reason: str
+    detail: str

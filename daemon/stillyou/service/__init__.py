@@ -1,0 +1,1 @@
+"""The daemon: config, MQTT, the embedded broker, the store, HTTP and metrics."""
