@@ -1,0 +1,32 @@
+"""The ways to answer a challenge: samples -> a credential to store -> the outcome of an answer."""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+from typing import Any, Literal, NamedTuple, Protocol
+
+METHODS = ("pin", "signature", "grip")
+
+
+class Outcome(NamedTuple):
+    result: Literal["passed", "odd", "wrong", "repeated"]  # odd: the right PIN in an odd manner
+    credential: bytes  # to store from now on: it follows passed answers, and remembers earlier samples
+
+
+class Method(Protocol):
+    samples_needed: int
+
+    def set_up(self, samples: Sequence[dict[str, Any]]) -> bytes:
+        """A versioned msgpack credential. `BadMessage` says what is wrong with the samples."""
+
+    def check(self, credential: bytes, sample: dict[str, Any], site: Sequence[bytes] = ()) -> Outcome:
+        """Pure and thread-safe; `BadMessage` for an unusable sample. `site` is other users' credentials, for grip."""
+
+
+@cache
+def method(kind: str) -> Method:
+    """The method "pin", "signature" or "grip". Without the grip extra, that one raises `BadMessage("unavailable")`."""
+    if kind not in METHODS:
+        raise ValueError(f"unknown method {kind!r}; choose from {', '.join(METHODS)}")
+    shipped: Method = import_module(f"{__package__}.{kind}").method()
+    return shipped
