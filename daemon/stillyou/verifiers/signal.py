@@ -15,8 +15,9 @@ WINDOW = 16  # hops that a judgement looks back on
 
 # The flags that the engine acts on. A signal may add others, which only explain a hop's weight.
 MACHINE = "machine"  # typed by a program: no evidence, and challenged when it goes on
-REPLAYED = "replayed"  # seen before: no evidence, and challenged when it goes on
-UNSCORABLE = {
+REPLAYED = "replayed"  # seen before
+UNSCORABLE = {  # no evidence, and reported when it goes on
+    REPLAYED: "the input repeats earlier input",
     "coarse_clock": "key times are rounded too coarsely to be scored",
     "no_holds": "keys arrive without hold times",
 }
@@ -61,6 +62,9 @@ class Cutter(Protocol):
 
     def cut(self, message: Any) -> list[Hop]:
         """The hops that this message completes. Raises `BadMessage` before it changes anything."""
+
+    def drop(self) -> None:
+        """Forget the input that is not yet in a hop: what follows may be another person's."""
 
 
 class Signal(Protocol):
