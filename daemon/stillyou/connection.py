@@ -1,0 +1,220 @@
+"""A lasting connection to an MQTT broker, shared by the daemon and by devices."""
+
+import asyncio
+import ipaddress
+import logging
+import random
+import secrets
+import ssl
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
+from urllib.parse import urlsplit
+
+from amqtt.mqtt.connect import ConnectPacket, ConnectPayload, ConnectVariableHeader
+from amqtt.mqtt.disconnect import DisconnectPacket
+from amqtt.mqtt.packet import CONNACK, PUBACK, PUBLISH, SUBACK
+from amqtt.mqtt.pingreq import PingReqPacket
+from amqtt.mqtt.publish import PublishPacket
+from amqtt.mqtt.subscribe import SubscribePacket
+
+from .messages.packets import READ_SIZE, Packet, Splitter, read_publish
+
+log = logging.getLogger(__name__)
+
+PING_SECONDS = 3.0  # a broker that lets two pings go unanswered is gone
+KEEPALIVE_SECONDS = 30  # how long the broker should bear with our own silence
+FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.1, 3.0
+
+_PORTS = {"mqtt": 1883, "mqtts": 8883}
+_REFUSALS = {1: "it does not speak MQTT 3.1.1", 2: "it rejects the client id", 3: "it is unavailable"}
+
+
+def address(url: str, *, allow_plaintext: bool) -> tuple[str, int, bool]:
+    """A broker's host and port, and whether it takes TLS. No error quotes the URL, which may hold a password."""
+    if "@" in url:
+        raise ValueError("the broker's URL may not hold a user name or password; a password comes from a file")
+    try:
+        parts = urlsplit(url)
+        host, port = parts.hostname, parts.port or _PORTS[parts.scheme]
+    except (ValueError, KeyError):
+        host = None
+    if not host or parts.scheme not in _PORTS or parts.path.strip("/") or parts.query or parts.fragment:
+        raise ValueError("the broker's URL must be mqtt://host:port or mqtts://host:port")
+    tls = parts.scheme == "mqtts"
+    if not (tls or allow_plaintext or _is_loopback(host)):
+        raise ValueError(f"typing would travel to {host} unencrypted; use mqtts://, or set allow_plaintext")
+    return host, port, tls
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+@dataclass(frozen=True)
+class Login:
+    """Where a broker is, and who we are to it."""
+
+    host: str
+    port: int
+    tls: ssl.SSLContext | None
+    username: str | None
+    password: str | None = field(repr=False)
+
+
+def tls_context(
+    ca_file: str | Path | None, cert_file: str | None = None, key_file: str | None = None
+) -> ssl.SSLContext:
+    """Checks the broker's certificate and name against `ca_file`, or else against the system's authorities."""
+    try:
+        context = ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise ValueError(f"cannot load the CA certificate {ca_file}: {error.strerror}") from None
+    try:
+        if cert_file:
+            context.load_cert_chain(cert_file, key_file, password="")  # never prompt for a passphrase
+    except OSError as error:
+        raise ValueError(f"cannot load the certificate {cert_file} with its key: {error.strerror}") from None
+    return context
+
+
+class Connection:
+    """Keeps a clean MQTT 3.1.1 session, so that the broker stores nothing for it.
+
+    `on_message(topic, payload, retained)` is called straight from the socket; a slow handler slows the reading.
+    `will` is a topic and a payload for the broker to publish if the connection ends without `disconnect()`.
+    """
+
+    def __init__(
+        self,
+        login: Login,
+        subscription: str | None,
+        on_message: Callable[[str, bytes, bool], None],
+        on_connected: Callable[[bool], None],
+        will: tuple[str, bytes] | None = None,
+    ) -> None:
+        self._login, self._subscription, self._will = login, subscription, will
+        self._on_message, self._on_connected = on_message, on_connected
+        # Unguessable, so that nobody can displace us; kept, so that a reconnection displaces our own dead connection.
+        self._client_id = "stillyou" + secrets.token_urlsafe(32).replace("-", "").replace("_", "")[:15]
+        self._writer: asyncio.StreamWriter
+        self._unacknowledged: dict[int, asyncio.Future[None]] = {}
+        self._packet_id = 0
+        self._silent_pings = 0
+        self._logged_cause: str | None = None
+        self._retry_seconds = FIRST_RETRY_SECONDS
+        self.connected = False
+
+    async def run(self) -> NoReturn:
+        """Stay connected until cancelled."""
+        while True:
+            try:
+                await self.run_once()
+            except OSError as error:
+                if str(error) != self._logged_cause:
+                    log.warning("%s; trying again", error)
+                self._logged_cause = str(error)
+            await asyncio.sleep(self._retry_seconds * random.uniform(0.5, 1))
+            self._retry_seconds = min(2 * self._retry_seconds, LAST_RETRY_SECONDS)
+
+    async def run_once(self) -> NoReturn:
+        """Connect, and serve that one connection. Its end is a `ConnectionError` that names the cause."""
+        host, port = self._login.host, self._login.port
+        try:
+            async with asyncio.timeout(3 * PING_SECONDS):
+                reader, self._writer = await asyncio.open_connection(host, port, ssl=self._login.tls)
+            await self._serve(reader)
+        except OSError as error:
+            cause = str(error) or ("it does not answer" if isinstance(error, TimeoutError) else "it hung up")
+            raise ConnectionError(f"no connection to the broker at {host}:{port}: {cause}") from None
+
+    async def publish(self, topic: str, payload: bytes, *, retain: bool = False, qos: int = 1) -> None:
+        """Send at once, and at QoS 1 wait for the broker's acknowledgement. Nothing is kept for a later connection."""
+        if not self.connected or self._writer.is_closing():
+            raise ConnectionError("not connected to the broker")
+        packet_id = self._packet_id % 65535 + 1 if qos else None
+        if packet_id in self._unacknowledged:
+            raise ConnectionError("the broker has too many messages to acknowledge")
+        self._writer.write(PublishPacket.build(topic, payload, packet_id, False, qos, retain).to_bytes())
+        if packet_id:
+            self._packet_id = packet_id
+            self._unacknowledged[packet_id] = asyncio.get_running_loop().create_future()
+            await self._unacknowledged[packet_id]
+
+    def disconnect(self) -> None:
+        """Withdraw the will. Cancel `run()` next."""
+        if self.connected and not self._writer.is_closing():
+            self._writer.write(DisconnectPacket().to_bytes())
+
+    async def _serve(self, reader: asyncio.StreamReader) -> NoReturn:
+        splitter, pinging = Splitter(), asyncio.create_task(self._ping(reader))
+        try:
+            self._writer.write(self._hello())
+            while data := await reader.read(READ_SIZE):
+                self._silent_pings = 0
+                self._receive(splitter.feed(data))
+                if len(data) == READ_SIZE:  # more is waiting, and reading it would not yield
+                    await asyncio.sleep(0)
+            hint = "" if self.connected or self._login.tls else "; does this port need mqtts://?"
+            raise ConnectionError("it hung up" + hint)
+        finally:
+            pinging.cancel()
+            self._writer.transport.abort()
+            for waiting in self._unacknowledged.values():
+                if not waiting.done():
+                    waiting.set_exception(ConnectionError("the connection to the broker was lost"))
+            self._unacknowledged.clear()
+            if self.connected:
+                self.connected = False
+                self._on_connected(False)
+
+    def _hello(self) -> bytes:
+        login, (will_topic, will) = self._login, self._will or (None, None)
+        header = ConnectVariableHeader(keep_alive=KEEPALIVE_SECONDS)
+        header.clean_session_flag = True
+        header.username_flag, header.password_flag = login.username is not None, login.password is not None
+        if self._will:
+            header.will_flag, header.will_qos = True, 1
+        payload = ConnectPayload(self._client_id, will_topic, will, login.username, login.password)
+        return ConnectPacket(None, header, payload).to_bytes()
+
+    def _receive(self, packets: list[Packet]) -> None:
+        replies = []
+        for first, body in packets:
+            kind = first >> 4
+            if kind == PUBLISH:
+                topic, packet_id, payload = read_publish(first, body)
+                if packet_id:
+                    replies.append(b"\x40\x02" + packet_id)  # PUBACK
+                self._on_message(topic, payload, bool(first & 1))
+            elif kind == PUBACK:
+                waiting = self._unacknowledged.pop(int.from_bytes(body), None)
+                if waiting and not waiting.done():
+                    waiting.set_result(None)
+            elif kind == CONNACK and (code := int.from_bytes(body[1:2])):
+                wrong_login = f"it refuses the user {self._login.username!r} or the password"
+                raise ConnectionError(_REFUSALS.get(code, wrong_login))
+            elif kind == CONNACK and self._subscription:
+                replies.append(SubscribePacket.build([(self._subscription, 1)], 1).to_bytes())
+            elif kind == SUBACK and body.endswith(b"\x80"):
+                raise ConnectionError(f"it refuses the subscription to {self._subscription}; check its ACL")
+            elif kind in (CONNACK, SUBACK):
+                log.info("connected to the broker at %s:%d", self._login.host, self._login.port)
+                self.connected, self._logged_cause, self._retry_seconds = True, None, FIRST_RETRY_SECONDS
+                self._on_connected(True)
+        if replies and not self._writer.is_closing():
+            self._writer.write(b"".join(replies))
+
+    async def _ping(self, reader: asyncio.StreamReader) -> None:
+        """Counts pings and not seconds, so that a stall of our own is not taken for the broker's."""
+        self._silent_pings = 0
+        await asyncio.sleep(PING_SECONDS)
+        while self._silent_pings < 2 and not self._writer.is_closing():
+            self._silent_pings += 1
+            self._writer.write(PingReqPacket().to_bytes())
+            await asyncio.sleep(PING_SECONDS)
+        reader.set_exception(TimeoutError())

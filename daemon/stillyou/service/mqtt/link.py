@@ -1,0 +1,39 @@
+"""The daemon's connection to its broker, in terms of devices and kinds of message."""
+
+from collections.abc import Callable
+from typing import NoReturn
+
+from stillyou.connection import Connection
+
+from .settings import BrokerSettings
+
+
+class Link:
+    """Calls `on_message(device, kind, payload)` for each live message on `<prefix>/<device>/in/<kind>`.
+
+    `on_connected(True)` means subscribed. An exception from either callback ends `run()`.
+    """
+
+    def __init__(
+        self,
+        settings: BrokerSettings,
+        on_message: Callable[[str, str, bytes], None],
+        on_connected: Callable[[bool], None],
+        subscribe: bool = True,
+    ) -> None:
+        self._prefix, self._on_message = settings.prefix, on_message
+        subscription = f"{settings.prefix}/+/in/+" if subscribe else None
+        self._connection = Connection(settings.login(), subscription, self._receive, on_connected)
+
+    async def run(self) -> NoReturn:
+        """Stay connected until cancelled."""
+        await self._connection.run()
+
+    async def publish(self, device: str, kind: str, payload: bytes, *, retain: bool = False, qos: int = 1) -> None:
+        """Send in the order of the calls, and wait for the broker. Raises `ConnectionError` while it is away."""
+        await self._connection.publish(f"{self._prefix}/{device}/out/{kind}", payload, retain=retain, qos=qos)
+
+    def _receive(self, topic: str, payload: bytes, retained: bool) -> None:
+        levels = topic.rsplit("/", 3)
+        if not retained and len(levels) == 4:
+            self._on_message(levels[1], levels[3], payload)

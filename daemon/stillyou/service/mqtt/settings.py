@@ -1,0 +1,59 @@
+"""The config's `broker:` section."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from stillyou.connection import Login, address, tls_context
+
+PASSWORD_VARIABLE = "STILLYOU_BROKER_PASSWORD"
+DAEMON_USER = "stillyou.daemon"  # no device's name has a dot
+
+
+class BrokerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Without a `url`, the daemon runs its own broker on `port` of the loopback interface."""
+
+    url: str | None = None
+    port: Annotated[int, Meta(ge=1, le=65535)] = 1883
+    prefix: str = "stillyou"
+    username: str | None = None
+    password_file: str | None = None
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    allow_plaintext: bool = False
+    manage_accounts: bool = False
+
+    def __post_init__(self) -> None:
+        tls = self.url is not None and address(self.url, allow_plaintext=self.allow_plaintext)[2]
+        if not re.fullmatch(r"(?=.{1,128}$)[\w.-]+(/[\w.-]+)*", self.prefix, re.ASCII):
+            raise ValueError("prefix must be topic levels of letters, digits, '_', '.' and '-', 128 characters at most")
+        if not tls and (self.ca_file or self.cert_file):
+            raise ValueError("ca_file and cert_file need a url that starts with mqtts://")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        if self.manage_accounts and not self.url:
+            raise ValueError("manage_accounts needs the url of a Mosquitto broker")
+
+    def login(self) -> Login:
+        """Reads the files that the settings name. A `ValueError` says which of them is at fault."""
+        host, port, tls = address(self.url or f"mqtt://127.0.0.1:{self.port}", allow_plaintext=self.allow_plaintext)
+        context = tls_context(self.ca_file, self.cert_file, self.key_file) if tls else None
+        password = self._password()
+        return Login(host, port, context, self.username or (DAEMON_USER if password else None), password)
+
+    def _password(self) -> str | None:
+        if not self.password_file:
+            return os.environ.get(PASSWORD_VARIABLE) or None
+        try:
+            lines = Path(self.password_file).read_text("utf-8-sig").strip("\n").splitlines()
+        except OSError as error:
+            raise ValueError(f"cannot read the broker's password from {self.password_file}: {error.strerror}") from None
+        except UnicodeError:
+            lines = []
+        if len(lines) != 1 or not lines[0].isprintable() or len(lines[0]) > 8192:
+            raise ValueError(f"{self.password_file} must hold the broker's password alone, as one line of UTF-8")
+        return lines[0]
