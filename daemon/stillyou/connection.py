@@ -103,9 +103,10 @@ class Connection:
         self._client_id = "stillyou" + secrets.token_urlsafe(32).replace("-", "").replace("_", "")[:15]
         self._writer: asyncio.StreamWriter
         self._unacknowledged: dict[int, asyncio.Future[None]] = {}
+        self._farewell: asyncio.Event | None = None
         self._packet_id = 0
         self._silent_pings = 0
-        self._logged_cause: str | None = None
+        self.trouble: str | None = None  # why there is no connection
         self._retry_seconds = FIRST_RETRY_SECONDS
         self.connected = False
 
@@ -115,15 +116,15 @@ class Connection:
             try:
                 await self.run_once()
             except OSError as error:
-                if str(error) != self._logged_cause:
+                if str(error) != self.trouble and not self._farewell:
                     log.warning("%s; trying again", error)
-                self._logged_cause = str(error)
+                self.trouble = str(error)
             await asyncio.sleep(self._retry_seconds * random.uniform(0.5, 1))
             self._retry_seconds = min(2 * self._retry_seconds, LAST_RETRY_SECONDS)
 
     async def run_once(self) -> NoReturn:
         """Connect, and serve that one connection. Its end is a `ConnectionError` that names the cause."""
-        host, port = self._login.host, self._login.port
+        host, port, self._farewell = self._login.host, self._login.port, None
         try:
             async with asyncio.timeout(3 * PING_SECONDS):
                 reader, self._writer = await asyncio.open_connection(host, port, ssl=self._login.tls)
@@ -134,21 +135,27 @@ class Connection:
 
     async def publish(self, topic: str, payload: bytes, *, retain: bool = False, qos: int = 1) -> None:
         """Send at once, and at QoS 1 wait for the broker's acknowledgement. Nothing is kept for a later connection."""
+        if packet_id := self.send(topic, payload, retain=retain, qos=qos):
+            self._unacknowledged[packet_id] = asyncio.get_running_loop().create_future()
+            await self._unacknowledged[packet_id]
+
+    def send(self, topic: str, payload: bytes, *, retain: bool = False, qos: int = 1) -> int | None:
+        """Publish without waiting, and return the packet's id."""
         if not self.connected or self._writer.is_closing():
             raise ConnectionError("not connected to the broker")
         packet_id = self._packet_id % 65535 + 1 if qos else None
         if packet_id in self._unacknowledged:
             raise ConnectionError("the broker has too many messages to acknowledge")
         self._writer.write(PublishPacket.build(topic, payload, packet_id, False, qos, retain).to_bytes())
-        if packet_id:
-            self._packet_id = packet_id
-            self._unacknowledged[packet_id] = asyncio.get_running_loop().create_future()
-            await self._unacknowledged[packet_id]
+        self._packet_id = packet_id or self._packet_id
+        return packet_id
 
-    def disconnect(self) -> None:
-        """Withdraw the will. Cancel `run()` next."""
+    async def disconnect(self) -> None:
+        """Withdraw the will, and wait for the broker to hang up. Cancel `run()` next, or it connects again."""
         if self.connected and not self._writer.is_closing():
+            self._farewell = asyncio.Event()
             self._writer.write(DisconnectPacket().to_bytes())
+            await self._farewell.wait()
 
     async def _serve(self, reader: asyncio.StreamReader) -> NoReturn:
         splitter, pinging = Splitter(), asyncio.create_task(self._ping(reader))
@@ -168,6 +175,8 @@ class Connection:
                 if not waiting.done():
                     waiting.set_exception(ConnectionError("the connection to the broker was lost"))
             self._unacknowledged.clear()
+            if self._farewell:
+                self._farewell.set()
             if self.connected:
                 self.connected = False
                 self._on_connected(False)
@@ -204,7 +213,7 @@ class Connection:
                 raise ConnectionError(f"it refuses the subscription to {self._subscription}; check its ACL")
             elif kind in (CONNACK, SUBACK):
                 log.info("connected to the broker at %s:%d", self._login.host, self._login.port)
-                self.connected, self._logged_cause, self._retry_seconds = True, None, FIRST_RETRY_SECONDS
+                self.connected, self.trouble, self._retry_seconds = True, None, FIRST_RETRY_SECONDS
                 self._on_connected(True)
         if replies and not self._writer.is_closing():
             self._writer.write(b"".join(replies))

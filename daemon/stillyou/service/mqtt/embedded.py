@@ -46,6 +46,13 @@ class _OwnSettings(BrokerSettings, frozen=True, dict=True):
         return replace(super().login(), username=DAEMON_USER, password=password)
 
 
+class _Reader(asyncio.StreamReader):
+    """Still gives up what arrived before a reset: a device's last words."""
+
+    def set_exception(self, exc: Exception) -> None:
+        self.feed_eof()
+
+
 class EmbeddedBroker:
     """Listens on 127.0.0.1 while entered. `admits(name, password)` says whether a device may connect."""
 
@@ -59,7 +66,9 @@ class EmbeddedBroker:
     async def __aenter__(self) -> Self:
         port = self.settings.port
         try:
-            self._server = await asyncio.start_server(self._accept, "127.0.0.1", port, backlog=1024)
+            self._server = await asyncio.get_running_loop().create_server(
+                lambda: asyncio.StreamReaderProtocol(_Reader(), self._accept), "127.0.0.1", port, backlog=1024
+            )
         except OSError as error:
             cause = (error.strerror or "").rpartition(": ")[2]
             advice = "choose another with --mqtt-port, or use the broker that is there with --broker"
