@@ -1,0 +1,1 @@
+"""Training the shipped models. Needs the `train` extra."""
