@@ -51,7 +51,7 @@ class Client:
         login = Login(host, port, tls_context(ca_file) if tls else None, device, password)
         self._root = f"{prefix}/{device}"
         will = f"{self._root}/in/status", _encode(Status(online=False, reason="connection_lost"))
-        self._connection = Connection(login, f"{self._root}/out/#", self._receive, self._greet, will)
+        self._connection = Connection(login, f"{self._root}/out/#", self._receive, self._greet, will=will)
         self._running: asyncio.Task[None] | None = None
         self._up, self._news = asyncio.Event(), asyncio.Event()
         self._unread: deque[Update] = deque(maxlen=_REMEMBERED)
@@ -144,7 +144,8 @@ class Client:
         try:
             update = decode(payload, shape)
         except BadMessage as error:
-            return log.warning("ignoring a message on %s: %s", topic, error)
+            log.warning("ignoring a message on %s: %s", topic, error)
+            return
         if not isinstance(update, Event):
             self._unread = deque((old for old in self._unread if not isinstance(old, shape)), _REMEMBERED)
         elif update.id in self._seen:

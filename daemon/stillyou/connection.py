@@ -7,6 +7,7 @@ import random
 import secrets
 import ssl
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
@@ -23,7 +24,6 @@ from .messages.packets import READ_SIZE, Packet, Splitter, read_publish
 
 log = logging.getLogger(__name__)
 
-PING_SECONDS = 3.0  # a broker that lets two pings go unanswered is gone
 KEEPALIVE_SECONDS = 30  # how long the broker should bear with our own silence
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.1, 3.0
 
@@ -37,10 +37,11 @@ def address(url: str, *, allow_plaintext: bool) -> tuple[str, int, bool]:
         raise ValueError("the broker's URL may not hold a user name or password; a password comes from a file")
     try:
         parts = urlsplit(url)
-        host, port = parts.hostname, parts.port or _PORTS[parts.scheme]
+        host, port = parts.hostname, _PORTS[parts.scheme] if parts.port is None else parts.port
+        (host or "").encode("idna")  # as the resolver will
     except (ValueError, KeyError):
         host = None
-    if not host or parts.scheme not in _PORTS or parts.path.strip("/") or parts.query or parts.fragment:
+    if not host or not port or parts.scheme not in _PORTS or parts.path.strip("/") or parts.query or parts.fragment:
         raise ValueError("the broker's URL must be mqtt://host:port or mqtts://host:port")
     tls = parts.scheme == "mqtts"
     if not (tls or allow_plaintext or _is_loopback(host)):
@@ -87,6 +88,7 @@ class Connection:
 
     `on_message(topic, payload, retained)` is called straight from the socket; a slow handler slows the reading.
     `will` is a topic and a payload for the broker to publish if the connection ends without `disconnect()`.
+    A broker that lets two pings in a row go unanswered is gone.
     """
 
     def __init__(
@@ -95,9 +97,11 @@ class Connection:
         subscription: str | None,
         on_message: Callable[[str, bytes, bool], None],
         on_connected: Callable[[bool], None],
+        *,
         will: tuple[str, bytes] | None = None,
+        ping_seconds: float = 10.0,
     ) -> None:
-        self._login, self._subscription, self._will = login, subscription, will
+        self._login, self._subscription, self._will, self._ping_seconds = login, subscription, will, ping_seconds
         self._on_message, self._on_connected = on_message, on_connected
         # Unguessable, so that nobody can displace us; kept, so that a reconnection displaces our own dead connection.
         self._client_id = "stillyou" + secrets.token_urlsafe(32).replace("-", "").replace("_", "")[:15]
@@ -126,7 +130,7 @@ class Connection:
         """Connect, and serve that one connection. Its end is a `ConnectionError` that names the cause."""
         host, port, self._farewell = self._login.host, self._login.port, None
         try:
-            async with asyncio.timeout(3 * PING_SECONDS):
+            async with asyncio.timeout(3 * self._ping_seconds):
                 reader, self._writer = await asyncio.open_connection(host, port, ssl=self._login.tls)
             await self._serve(reader)
         except OSError as error:
@@ -150,6 +154,11 @@ class Connection:
         self._packet_id = packet_id or self._packet_id
         return packet_id
 
+    def subscribe(self, patterns: list[str]) -> None:
+        """For this connection only."""
+        self._packet_id = self._packet_id % 65535 + 1
+        self._writer.write(SubscribePacket.build([(pattern, 1) for pattern in patterns], self._packet_id).to_bytes())
+
     async def disconnect(self) -> None:
         """Withdraw the will, and wait for the broker to hang up. Cancel `run()` next, or it connects again."""
         if self.connected and not self._writer.is_closing():
@@ -161,11 +170,12 @@ class Connection:
         splitter, pinging = Splitter(), asyncio.create_task(self._ping(reader))
         try:
             self._writer.write(self._hello())
-            while data := await reader.read(READ_SIZE):
-                self._silent_pings = 0
-                self._receive(splitter.feed(data))
-                if len(data) == READ_SIZE:  # more is waiting, and reading it would not yield
-                    await asyncio.sleep(0)
+            with suppress(ConnectionResetError):
+                while data := await reader.read(READ_SIZE):
+                    self._silent_pings = 0
+                    self._receive(splitter.feed(data))
+                    if len(data) == READ_SIZE:  # more is waiting, and reading it would not yield
+                        await asyncio.sleep(0)
             hint = "" if self.connected or self._login.tls else "; does this port need mqtts://?"
             raise ConnectionError("it hung up" + hint)
         finally:
@@ -189,7 +199,7 @@ class Connection:
         if self._will:
             header.will_flag, header.will_qos = True, 1
         payload = ConnectPayload(self._client_id, will_topic, will, login.username, login.password)
-        return ConnectPacket(None, header, payload).to_bytes()
+        return bytes(ConnectPacket(None, header, payload).to_bytes())
 
     def _receive(self, packets: list[Packet]) -> None:
         replies = []
@@ -208,12 +218,12 @@ class Connection:
                 wrong_login = f"it refuses the user {self._login.username!r} or the password"
                 raise ConnectionError(_REFUSALS.get(code, wrong_login))
             elif kind == CONNACK and self._subscription:
-                replies.append(SubscribePacket.build([(self._subscription, 1)], 1).to_bytes())
+                self.subscribe([self._subscription])
             elif kind == SUBACK and body.endswith(b"\x80"):
                 raise ConnectionError(f"it refuses the subscription to {self._subscription}; check its ACL")
-            elif kind in (CONNACK, SUBACK):
+            elif kind in (CONNACK, SUBACK) and not self.connected:
                 log.info("connected to the broker at %s:%d", self._login.host, self._login.port)
-                self.connected, self.trouble, self._retry_seconds = True, None, FIRST_RETRY_SECONDS
+                self.connected, self.trouble = True, None
                 self._on_connected(True)
         if replies and not self._writer.is_closing():
             self._writer.write(b"".join(replies))
@@ -221,9 +231,11 @@ class Connection:
     async def _ping(self, reader: asyncio.StreamReader) -> None:
         """Counts pings and not seconds, so that a stall of our own is not taken for the broker's."""
         self._silent_pings = 0
-        await asyncio.sleep(PING_SECONDS)
+        await asyncio.sleep(self._ping_seconds)
         while self._silent_pings < 2 and not self._writer.is_closing():
+            if self.connected:  # and has lasted: a broker that drops us at once is still backed away from
+                self._retry_seconds = FIRST_RETRY_SECONDS
             self._silent_pings += 1
             self._writer.write(PingReqPacket().to_bytes())
-            await asyncio.sleep(PING_SECONDS)
+            await asyncio.sleep(self._ping_seconds)
         reader.set_exception(TimeoutError())

@@ -77,6 +77,7 @@ class EmbeddedBroker:
 
     async def __aexit__(self, *_: object) -> None:
         self._server.close()
+        self._sessions.forget_all()  # no wills: it is not the devices that are leaving
         for client in self._clients:
             client.cancel()
         await asyncio.gather(*self._clients, return_exceptions=True)

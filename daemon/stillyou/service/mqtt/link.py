@@ -7,6 +7,8 @@ from stillyou.connection import Connection
 
 from .settings import BrokerSettings
 
+PING_SECONDS = 3.0
+
 
 class Link:
     """Calls `on_message(device, kind, payload)` for each live message on `<prefix>/<device>/in/<kind>`.
@@ -23,7 +25,9 @@ class Link:
     ) -> None:
         self._prefix, self._on_message = settings.prefix, on_message
         subscription = f"{settings.prefix}/+/in/+" if subscribe else None
-        self._connection = Connection(settings.login(), subscription, self._receive, on_connected)
+        self._connection = Connection(
+            settings.login(), subscription, self._receive, on_connected, ping_seconds=PING_SECONDS
+        )
 
     async def run(self) -> NoReturn:
         """Stay connected until cancelled."""

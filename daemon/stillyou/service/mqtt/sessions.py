@@ -118,6 +118,10 @@ class Sessions:
         self._sessions.pop(device, None)
         self._retained.pop(device, None)
 
+    def forget_all(self) -> None:
+        for user in list(self._sessions):
+            self.forget(user)
+
     def publish(self, user: str, message: Message) -> None:
         """Pass a message on if its sender may write there. MQTT 3.1.1 has no way to say no."""
         device, side = self._place(message.topic)

@@ -1,0 +1,125 @@
+"""Devices' accounts on an external Mosquitto, through its dynamic-security plugin.
+
+Commands travel over the daemon's own MQTT login, so they need no access to the broker's files or process, and they
+take effect at once. Both functions block, so an event loop calls them in a thread. Both raise `ConnectionError` with
+the cause if the broker has not done it all, and both can be repeated.
+"""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+import msgspec
+
+from stillyou.connection import Connection
+
+from .settings import BrokerSettings
+
+CONTROL = "$CONTROL/dynamic-security/v1"
+REPLY_SECONDS = 10.0
+BATCH = 20  # the broker saves all accounts after each command, and serves nobody until a batch is done
+
+
+def grant(settings: BrokerSettings, passwords: dict[str, str]) -> None:
+    """With `manage_accounts`, let these devices in with these passwords, in place of any that they had."""
+
+    async def create(admin: _Admin, devices: list[str]) -> None:
+        await admin.delete(devices)
+        await admin.command("createClient", [{"username": name, "password": passwords[name]} for name in devices])
+
+    if settings.manage_accounts:
+        _in_batches(settings, list(passwords), create)
+
+
+def revoke(settings: BrokerSettings, devices: Sequence[str]) -> None:
+    """Delete these devices' retained state on an external broker; with `manage_accounts`, all else of theirs too."""
+
+    async def erase(admin: _Admin, devices: list[str]) -> None:
+        roots = [f"{settings.prefix}/{device}" for device in devices]
+        topics = {f"{root}/out/state" for root in roots}
+        if settings.manage_accounts:
+            await admin.delete(devices)
+            topics |= await admin.retained_under(roots)
+        for topic in topics:
+            await admin.connection.publish(topic, b"", retain=True)
+
+    if settings.url:
+        _in_batches(settings, list(devices), erase)
+
+
+class _Response(msgspec.Struct, rename="camel"):
+    correlation_data: str = ""
+    error: str | None = None
+
+
+class _Reply(msgspec.Struct):
+    responses: list[_Response]
+
+
+class _Admin:
+    def __init__(self, settings: BrokerSettings) -> None:
+        self._login = settings.login()
+        subscription = f"{CONTROL}/response" if settings.manage_accounts else None
+        self.ready = asyncio.Event()
+        self.connection = Connection(self._login, subscription, self._receive, lambda _: self.ready.set())
+        self._replies: asyncio.Queue[bytes] = asyncio.Queue()
+        self._retained: set[str] = set()
+
+    async def delete(self, devices: list[str]) -> None:
+        if self._login.username in devices:
+            raise ConnectionError(f"{self._login.username} is the daemon's own account on the broker")
+        await self.command("deleteClient", [{"username": device} for device in devices])
+
+    async def retained_under(self, roots: list[str]) -> set[str]:
+        self._retained = set()
+        self.connection.subscribe([f"{root}/#" for root in roots])
+        await self.command("getDefaultACLAccess", [{}])  # its reply comes after the retained messages
+        return self._retained
+
+    async def command(self, name: str, arguments: list[dict[str, Any]]) -> None:
+        tag = secrets.token_hex(8)  # other administrators' replies come to us as well
+        commands = [{"command": name, "correlationData": tag, **each} for each in arguments]
+        responses: list[_Response] = []
+        try:
+            async with asyncio.timeout(REPLY_SECONDS):
+                await self.connection.publish(CONTROL, msgspec.json.encode({"commands": commands}))
+                while not any(response.correlation_data == tag for response in responses):
+                    responses = msgspec.json.decode(await self._replies.get(), type=_Reply).responses
+        except TimeoutError:
+            needs = f"the dynamic-security plugin, with {self._login.username} as its administrator"
+            raise ConnectionError(f"the broker does not answer {name}; manage_accounts needs {needs}") from None
+        for response in responses:
+            if response.error not in (None, "Client not found"):
+                raise ConnectionError(f"the broker refuses {name}: {response.error}")
+
+    def _receive(self, topic: str, payload: bytes, retained: bool) -> None:
+        if topic.startswith(CONTROL):
+            self._replies.put_nowait(payload)
+        elif retained:
+            self._retained.add(topic)
+
+
+def _in_batches(
+    settings: BrokerSettings, devices: list[str], work: Callable[[_Admin, list[str]], Awaitable[None]]
+) -> None:
+    async def work_through(admin: _Admin) -> None:
+        await admin.ready.wait()
+        for start in range(0, len(devices), BATCH):
+            await work(admin, devices[start : start + BATCH])
+
+    async def main() -> None:
+        admin = _Admin(settings)
+        working = asyncio.create_task(work_through(admin))
+        connected = asyncio.create_task(admin.connection.run_once())
+        await asyncio.wait([working, connected], return_when=asyncio.FIRST_COMPLETED)
+        try:
+            await (connected if connected.done() else working)
+        finally:
+            await admin.connection.disconnect()
+            for task in (working, connected):
+                task.cancel()
+            await asyncio.gather(working, connected, return_exceptions=True)
+
+    if devices:
+        asyncio.run(main())

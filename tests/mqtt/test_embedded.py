@@ -1,0 +1,189 @@
+import asyncio
+import socket
+import struct
+import tracemalloc
+
+import aiomqtt
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rigs import free_port
+from rigs.mqtt import bare, device, eventually, header, linked, packet, received, text
+from stillyou.messages.packets import MAX_PACKET
+from stillyou.messages.wire import MAX_PHOTO_BYTES
+from stillyou.service.mqtt import embedded as module
+from stillyou.service.mqtt import sessions
+from stillyou.service.mqtt.embedded import EmbeddedBroker
+
+KEYS = text("stillyou/laptop/in/keys")
+WILL = ("stillyou/laptop/in/status", "will")
+
+
+@pytest.fixture
+def broker(embedded):
+    return embedded
+
+
+async def test_it_listens_on_loopback_only(broker):
+    listening = [each.laddr for each in psutil.Process().net_connections() if each.status == "LISTEN"]
+    assert [address.ip for address in listening if address.port == broker.port] == ["127.0.0.1"]
+
+
+async def test_a_port_in_use_is_named(broker):
+    with pytest.raises(OSError, match=rf"port {broker.port} \(address already in use\).*--mqtt-port"):
+        async with EmbeddedBroker(broker.port, "stillyou", lambda *_: False):
+            pass
+
+
+async def test_the_prefix_may_have_levels():
+    port = free_port()
+    async with EmbeddedBroker(port, "site/a", lambda *_: True) as broker, linked(broker.settings) as daemon:
+        async with device(port) as laptop:
+            for prefix in ["stillyou", "site/b", "site/a"]:
+                await laptop.publish(f"{prefix}/laptop/in/keys", prefix, 1)
+        assert await eventually(lambda: daemon.heard) == [("laptop", "keys", b"site/a")]
+
+
+async def test_an_mqtt_5_client_is_refused_at_once(broker):
+    with pytest.raises(aiomqtt.MqttError, match="Unsupported protocol version"):
+        async with device(broker.port, protocol=aiomqtt.ProtocolVersion.V5):
+            pass
+
+
+async def test_an_oversized_packet_is_not_buffered_and_reaches_the_daemon_as_too_large(broker, daemon):
+    megabyte, size = bytes(1 << 20), 64
+    async with bare(broker.port) as (_, writer):
+        tracemalloc.start()
+        writer.write(header(0x30, len(KEYS) + size * len(megabyte)) + KEYS + megabyte)
+        [(_, _, stand_in)] = await eventually(lambda: daemon.heard)
+        for _ in range(size - 1):
+            writer.write(megabyte)
+            await writer.drain()
+        writer.write(packet(0x30, KEYS + b"next"))
+        await eventually(lambda: len(daemon.heard) == 2)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert MAX_PHOTO_BYTES < len(stand_in) <= MAX_PACKET
+    assert daemon.heard[1] == ("laptop", "keys", b"next")
+    assert peak < size * len(megabyte) * 0.6
+
+
+@pytest.mark.parametrize("start", [header(0x10, 1 << 20), b"GET / HTTP/1.1\r\n", b"\x10\xff\xff\xff\xff\xff", b""])
+async def test_a_stranger_is_not_waited_for(broker, monkeypatch, start):
+    monkeypatch.setattr(module, "LOGIN_SECONDS", 600 if start else 0.05)
+    reader, writer = await asyncio.open_connection("127.0.0.1", broker.port)
+    writer.write(start)
+    assert await asyncio.wait_for(reader.read(), 30) == b""
+    writer.close()
+
+
+async def test_one_device_cannot_take_over_the_session_of_another(broker, daemon):
+    async with device(broker.port, identifier="one", clean_session=False) as laptop:
+        await laptop.subscribe("stillyou/laptop/out/#", 1)
+        async with device(broker.port, "phone", identifier="one", clean_session=False) as phone:
+            await phone.subscribe("stillyou/phone/out/#", 1)
+            await daemon.publish("laptop", "event", b"for the laptop")
+            await daemon.publish("phone", "event", b"for the phone")
+            assert (await received(laptop))[1] == b"for the laptop"
+            assert (await received(phone))[1] == b"for the phone"
+
+
+async def test_a_reconnection_has_the_old_will_published_first(broker, daemon):
+    async with bare(broker.port, client_id="one", will=WILL), bare(broker.port, client_id="one") as (_, writer):
+        writer.write(packet(0x30, KEYS + b"back"))
+        await eventually(lambda: len(daemon.heard) == 2)
+    assert [payload for *_, payload in daemon.heard] == [b"will", b"back"]
+
+
+async def test_a_client_that_misses_its_keepalive_has_its_will_published(broker, daemon):
+    async with bare(broker.port, keepalive=1, will=WILL):
+        assert await eventually(lambda: daemon.heard) == [("laptop", "status", b"will")]
+
+
+async def test_messages_just_before_a_reset_arrive(broker, daemon):
+    async with bare(broker.port, will=WILL) as (_, writer):
+        writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        writer.write(packet(0x30, KEYS + bytes(200)) * 100)
+        await asyncio.sleep(0)
+    await eventually(lambda: ("laptop", "status", b"will") in daemon.heard)
+    assert len(daemon.heard) == 101
+
+
+async def test_expelling_leaves_nothing(broker, daemon):
+    await daemon.publish("laptop", "state", b"old", retain=True)
+    async with device(broker.port, identifier="one", clean_session=False) as laptop:
+        await laptop.subscribe("stillyou/laptop/out/event", 1)
+    await daemon.publish("laptop", "event", b"old")
+    async with bare(broker.port, will=WILL) as (reader, _):
+        await broker.expel("laptop")
+        assert await reader.read() == b""
+    async with device(broker.port, identifier="one", clean_session=False) as laptop:
+        await laptop.subscribe("stillyou/laptop/out/#", 1)
+        await daemon.publish("laptop", "event", b"first")
+        assert (await received(laptop))[1] == b"first"
+    assert daemon.heard == []
+
+
+async def test_stopping_publishes_no_will():
+    port = free_port()
+    broker = await EmbeddedBroker(port, "stillyou", lambda *_: True).__aenter__()
+    async with bare(port, will=WILL), linked(broker.settings) as daemon:
+        await broker.__aexit__()
+        await eventually(lambda: daemon.changes == [True, False])
+    assert daemon.heard == []
+
+
+async def test_a_stalled_subscriber_is_cut_off_and_delays_nobody(broker, daemon):
+    async with bare(broker.port, will=WILL) as (reader, writer):
+        writer.write(packet(0x82, b"\0\1" + text("stillyou/laptop/out/#") + b"\1"))
+        await reader.readexactly(5)
+        for _ in range(400):
+            await daemon.publish("laptop", "event", bytes(100_000))
+        assert daemon.heard == [("laptop", "status", b"will")]
+
+
+async def test_an_absent_subscriber_keeps_only_the_newest_events(broker, daemon, monkeypatch):
+    monkeypatch.setattr(sessions, "MAX_UNACKNOWLEDGED", 2)
+    async with device(broker.port, identifier="one", clean_session=False) as laptop:
+        await laptop.subscribe("stillyou/laptop/out/event", 1)
+    for payload in (b"1", b"2", b"3"):
+        await daemon.publish("laptop", "event", payload)
+    async with device(broker.port, identifier="one", clean_session=False) as laptop:
+        assert [(await received(laptop))[1] for _ in range(2)] == [b"2", b"3"]
+
+
+async def test_a_device_has_a_bounded_number_of_sessions(broker, monkeypatch):
+    monkeypatch.setattr(sessions, "MAX_SESSIONS", 2)
+    async with bare(broker.port) as (oldest, _), bare(broker.port), bare(broker.port):
+        assert await oldest.read() == b""
+
+
+async def test_a_flood_does_not_hold_up_another_device(broker, daemon):
+    flood = 20_000
+    async with bare(broker.port) as (_, laptop), bare(broker.port, "phone") as (_, phone):
+        laptop.write(packet(0x30, KEYS + b"{}") * flood)
+        await eventually(lambda: daemon.heard)
+        before = len(daemon.heard)
+        phone.write(packet(0x30, text("stillyou/phone/in/keys") + b"{}"))
+        await eventually(lambda: len(daemon.heard) > flood)
+    assert daemon.heard.index(("phone", "keys", b"{}")) < before + 2000 < flood
+
+
+@given(st.lists(st.tuples(st.integers(0, 255), st.binary(max_size=12) | st.just(KEYS)), max_size=4), st.booleans())
+def test_garbage_ends_only_its_own_connection(packets, logged_in):
+    async def main():
+        errors, port = [], free_port()
+        asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.append(context))
+        async with EmbeddedBroker(port, "stillyou", lambda *_: True), bare(port) as (reader, writer):
+            if not logged_in:
+                reader, writer = await asyncio.open_connection("127.0.0.1", port)
+            writer.write(b"".join(packet(first if logged_in else 0x10, body) for first, body in packets))
+            writer.write_eof()
+            await reader.read()
+            writer.close()
+            async with bare(port):
+                assert errors == []
+
+    asyncio.run(main())
