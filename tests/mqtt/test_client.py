@@ -1,11 +1,16 @@
 import asyncio
 import json
+import os
+import re
+import subprocess
+import sys
 from datetime import UTC, datetime
 
 import msgspec
 import numpy as np
 import pytest
 
+from rigs import ROOT
 from rigs.mqtt import PASSWORDS, eventually, linked
 from stillyou.client import Client
 from stillyou.messages.events import DeviceState, Event, Refusal
@@ -112,3 +117,14 @@ async def test_a_wrong_password_is_named(embedded, caplog):
 def test_plain_text_off_loopback_is_refused():
     with pytest.raises(ValueError, match="unencrypted"):
         Client("laptop", "secret", "mqtt://broker.example")
+
+
+async def test_the_example_in_the_docs(broker, daemon):
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "client.md").read_text(), re.DOTALL)
+    env = os.environ | {"DEVICE_PASSWORD": PASSWORDS["laptop"], "BROKER_URL": f"mqtt://127.0.0.1:{broker.port}"}
+    running = asyncio.to_thread(subprocess.check_output, [sys.executable, "-c", example], env=env, timeout=60)
+    output = asyncio.create_task(running)
+    await heard(daemon, 2)
+    await daemon.publish("laptop", "event", msgspec.json.encode(event(1)))
+    assert await output == b"lock the screen: mismatch\n"
+    assert (await heard(daemon, 3))[2] == offline("shutdown")

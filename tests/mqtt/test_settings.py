@@ -48,7 +48,7 @@ def test_addresses(section, expected):
     assert (login.host, login.port, login.tls is not None) == expected
 
 
-@pytest.mark.parametrize("saved", [b"p w", b"p w\n", b"p w\r\n", b"\xef\xbb\xbfp w\r\n\r\n"])
+@pytest.mark.parametrize("saved", [b"p w", b"p w\n", b"p w \r\n \n", b"\xef\xbb\xbfp w\r\n\r\n"])
 def test_a_password_file_outranks_the_environment(tmp_path, monkeypatch, saved):
     monkeypatch.setenv("STILLYOU_BROKER_PASSWORD", "from the environment")
     (tmp_path / "password").write_bytes(saved)

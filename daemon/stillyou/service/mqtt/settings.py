@@ -49,7 +49,7 @@ class BrokerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         if not self.password_file:
             return os.environ.get(PASSWORD_VARIABLE) or None
         try:
-            lines = Path(self.password_file).read_text("utf-8-sig").strip("\n").splitlines()
+            lines = Path(self.password_file).read_text("utf-8-sig").strip().splitlines()
         except OSError as error:
             raise ValueError(f"cannot read the broker's password from {self.password_file}: {error.strerror}") from None
         except UnicodeError:
