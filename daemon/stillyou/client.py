@@ -5,18 +5,17 @@ import logging
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from msgspec import Struct, structs
 
 from .connection import Connection, Login, address, tls_context
-from .messages.control import Answer, Pause, Status
+from .messages.control import Answer, Method, Pause, Status
 from .messages.events import DeviceState, Event, Refusal
 from .messages.wire import BadMessage, Payload, as_bytes, decode
 
 log = logging.getLogger(__name__)
 
-Method = Literal["pin", "signature", "grip", "system"]
 Update = Event | DeviceState | Refusal
 
 _SHAPES: dict[str, type[Update]] = {"event": Event, "state": DeviceState, "error": Refusal}
