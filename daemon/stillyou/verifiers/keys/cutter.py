@@ -17,7 +17,7 @@ COLUMNS = 4
 NO_INTERVAL = -1.0  # the first stroke of a run
 
 LONGEST_MS = 3000.0  # a longer interval is a pause, and a longer hold is cut short
-REPEAT_DELAY_MS = 240  # no system repeats a held key sooner
+REPEAT_DELAY_MS, REPEAT_PERIOD_MS = 240, 110  # a held key starts to repeat no sooner, and repeats no slower
 RUSH_MS, BURST = 30, 4  # fingers do not press BURST keys in a row that are each less than RUSH_MS apart
 CHORD_KEYS = 3  # keys that one press of Control, Alt or Meta makes into shortcuts; a stuck one hides no more
 
@@ -174,6 +174,9 @@ def _repeats(key: int, down: float, up: float | None, pressed: float, repeated: 
         return False
     if key != UNKNOWN:
         return released == _NEVER or down <= released + 2
-    # Unknown keys overlap and touch in ordinary typing, but a repeat starts late.
-    joined = up == released or abs(down - released) <= 1 or (released == _NEVER and up is None)
-    return down - pressed >= REPEAT_DELAY_MS and (joined or (released == _NEVER and repeated > pressed))
+    # Unknown keys overlap and touch in ordinary typing, but repeats start late and then come fast.
+    if down - pressed < REPEAT_DELAY_MS or (repeated > pressed and down - repeated > REPEAT_PERIOD_MS):
+        return False
+    if released == _NEVER:
+        return up is None or repeated > pressed
+    return abs(down - released) <= 1 or (down < released and up in (released, None))
