@@ -4,11 +4,13 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+Method = Literal["pin", "signature", "grip", "system"]
+
 
 class Answer(Struct, frozen=True):
     """`in/answer`. A `system` answer without a challenge reports an ordinary login."""
 
-    method: Literal["pin", "signature", "grip", "system"]
+    method: Method
     challenge: Annotated[str, Meta(max_length=64)] | None = None
     sample: dict[str, Any] | None = None
 

@@ -1,9 +1,9 @@
 """What the daemon tells a device and its integrations."""
 
-from datetime import datetime
-from typing import Literal
+from datetime import UTC, datetime
+from typing import Literal, Self
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType, structs
 
 State = Literal["enrolling", "trusted", "challenged", "locked", "paused"]
 EventType = Literal["enrolled", "reauth", "lock", "cleared", "paused", "silent"]
@@ -34,6 +34,11 @@ class Event(Struct, frozen=True, kw_only=True):
     challenge: Challenge | None = None
     method: str | None = None
     by: str | None = None
+    differences: dict[str, tuple[float, float]] | UnsetType = UNSET  # at an alarm, trait -> (usual, seen)
+
+    def public(self) -> Self:
+        """Without the differences, which can hint at a person's health."""
+        return structs.replace(self, differences=UNSET)
 
 
 class DeviceState(Struct, frozen=True, kw_only=True):
@@ -58,3 +63,11 @@ class Refusal(Struct, frozen=True):
     kind: str
     reason: str
     detail: str
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(round(seconds, 3), UTC)
+
+
+def moment_if_any(seconds: float | None) -> datetime | None:
+    return None if seconds is None else moment(seconds)

@@ -28,6 +28,10 @@ class BadMessage(ValueError):
         return self.detail
 
 
+def too_large(limit: int) -> BadMessage:
+    return BadMessage("too_large", f"the message is over the limit of {limit} bytes")
+
+
 def _plain(value: Any) -> Any:
     if not hasattr(value, "tolist"):
         raise TypeError
@@ -52,7 +56,7 @@ def decode(payload: Payload, shape: type[T], limit: int = MAX_BYTES) -> T:
     """Read a payload as `shape`. A struct's `__post_init__` may raise `BadMessage` for what types cannot say."""
     data = as_bytes(payload)
     if len(data) > limit:
-        raise BadMessage("too_large", f"the message has {len(data)} bytes; the limit is {limit}")
+        raise too_large(limit)
     try:
         message: T = _decoder(shape).decode(data)
     except (ValueError, RecursionError) as error:

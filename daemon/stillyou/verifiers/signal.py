@@ -72,7 +72,9 @@ class Signal(Protocol):
 
     model: Model
     width: int  # of an embedding
-    traits: tuple[str, ...]
+
+    @property
+    def traits(self) -> tuple[str, ...]: ...
 
     def cutter(self) -> Cutter: ...
 

@@ -1,0 +1,3 @@
+from stillyou.cli import main
+
+main()

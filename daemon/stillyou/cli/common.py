@@ -1,0 +1,74 @@
+"""Options and output that several commands share."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from stillyou.messages.duration import Duration
+
+if TYPE_CHECKING:
+    from stillyou.service.operator import Operator
+    from stillyou.service.views import TemplateView
+
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", envvar="STILLYOU_CONFIG", help="The YAML config.")
+]
+StateDir = Annotated[
+    Path | None, typer.Option(metavar="DIR", envvar="STILLYOU_STATE_DIR", help="The daemon's state folder.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
+
+
+def duration(text: str) -> float:
+    try:
+        return Duration(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def operator(config: Path | None, state_dir: Path | None) -> "Operator":
+    from stillyou.service.config import load_as_served
+    from stillyou.service.operator import Operator
+
+    return Operator(load_as_served(config, state_dir))
+
+
+def print_json(items: Iterable[Any]) -> None:
+    for item in items:
+        print(msgspec.json.encode(item).decode())
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], empty: str = "") -> None:
+    """Plain columns, never wrapped or cut, so that they can be piped and copied."""
+    cells = [[_text(value) for value in row] for row in (header, *rows) if row]
+    if header and len(cells) == 1:
+        print(empty)
+        return
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def print_templates(templates: Iterable["TemplateView"]) -> None:
+    rows = ((t.id, t.device, t.signal, t.context, t.complete, t.verified_by, t.created, t.lapses) for t in templates)
+    print()
+    print_table(
+        ("TEMPLATE", "DEVICE", "SIGNAL", "INPUT", "COMPLETE", "VERIFIED BY", "CREATED", "LAPSES"), rows, "No templates."
+    )
+
+
+def _text(value: Any) -> str:
+    match value:
+        case None | []:
+            return "-"
+        case bool():
+            return "yes" if value else "no"
+        case datetime():
+            return f"{value.astimezone():%Y-%m-%d %H:%M:%S}"
+        case list() | tuple():
+            return ", ".join(value)
+    return str(value) if str(value).isprintable() else ascii(value)

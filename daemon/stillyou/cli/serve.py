@@ -1,0 +1,35 @@
+"""`stillyou serve`."""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from stillyou.cli.common import ConfigFile, StateDir
+
+
+def serve(
+    config: ConfigFile = None,
+    state_dir: StateDir = None,
+    mqtt_port: Annotated[int | None, typer.Option(metavar="N", help="The embedded broker's port (1883).")] = None,
+    http_port: Annotated[int | None, typer.Option(metavar="N", help="The HTTP port (8321).")] = None,
+    broker: Annotated[str | None, typer.Option(metavar="URL", help="Use this broker: mqtt(s)://host:port.")] = None,
+) -> None:
+    """Run the daemon."""
+    import uvloop
+
+    from stillyou.service import config as configs
+    from stillyou.service import logs
+    from stillyou.service.daemon import Daemon, sole_use
+
+    overrides = {"state_dir": state_dir, "broker.port": mqtt_port, "http.port": http_port, "broker.url": broker}
+    read = partial(configs.load, config, overrides)
+    settings = read()
+    logs.configure(settings.log_level)
+
+    async def run() -> None:
+        await Daemon(settings, read).run()
+
+    with sole_use(settings.state_dir):
+        configs.remember(settings, config, overrides)
+        uvloop.run(run())

@@ -1,0 +1,1 @@
+"""Simulated people, and the show that they put on. They are no measure of accuracy."""

@@ -1,0 +1,118 @@
+"""The config file: its settings, and errors that name their place."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import platformdirs
+import yaml
+from msgspec import Meta, Struct
+
+from stillyou.decision.policy import Policy
+from stillyou.messages.duration import Duration
+from stillyou.service.errors import Problem
+from stillyou.service.mqtt.settings import BrokerSettings
+
+DEFAULT_FILES = (platformdirs.user_config_path("stillyou") / "config.yaml", Path("/etc/stillyou/config.yaml"))
+STARTED = "started.json"
+
+
+class HttpSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    port: Annotated[int, Meta(ge=1, le=65535)] = 8321
+
+
+class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    state_dir: Path = platformdirs.user_state_path("stillyou")
+    broker: BrokerSettings = BrokerSettings()
+    http: HttpSettings = HttpSettings()
+    policy: Policy = Policy()
+    models: dict[Literal["keys", "motion"], Path] = {}
+    keep_events: Duration = Duration("30d")
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+
+def load(path: Path | None = None, overrides: dict[str, Any] | None = None) -> Config:
+    """Read `path`, or else the first default file that exists. `overrides` are by dotted key; None is none."""
+    path = path or next((file for file in DEFAULT_FILES if os.access(file, os.F_OK)), None)
+    settings, lines = _read(path) if path else ({}, {})
+    overrides = {key: value for key, value in (overrides or {}).items() if value is not None}
+    for key, value in overrides.items():
+        section, _, name = key.rpartition(".")
+        within = settings.setdefault(section, {}) if section else settings
+        if isinstance(within, dict):
+            within[name] = value
+        lines.pop(key, None)
+    folder = path.parent if path else Path()
+
+    def convert(kind: type, value: Any) -> Any:
+        if kind is Duration:
+            return Duration(value)
+        return value.absolute() if isinstance(value, Path) else (folder / Path(value).expanduser()).absolute()
+
+    try:
+        return msgspec.convert(settings, Config, dec_hook=convert)
+    except msgspec.ValidationError as error:
+        raise Problem(_explain(str(error), path, lines)) from None
+
+
+def remember(config: Config, path: Path | None, overrides: dict[str, Any]) -> None:
+    """Note how the daemon was started, so that commands which name only its state folder act as it does."""
+    started = str(path.absolute()) if path else None, overrides | {"state_dir": None}
+    (config.state_dir / STARTED).write_bytes(msgspec.json.encode(started))
+
+
+def load_as_served(path: Path | None, state_dir: Path | None) -> Config:
+    config = load(path, {"state_dir": state_dir})
+    try:
+        started = msgspec.json.decode((config.state_dir / STARTED).read_bytes(), type=tuple[str | None, dict[str, Any]])
+    except (OSError, msgspec.DecodeError):
+        return config
+    served = Path(started[0]) if started[0] and os.access(started[0], os.R_OK) else None
+    return load(path or served, started[1] | {"state_dir": config.state_dir})
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, int]]:
+    """The settings, and the line of each dotted key."""
+    try:
+        content = path.read_bytes()
+        settings, root = yaml.safe_load(content), yaml.compose(content, yaml.SafeLoader)
+    except OSError as error:
+        raise Problem(f"cannot read {path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:  # its own text would quote the line
+        raise Problem(
+            f"{path}, line {error.problem_mark.line + 1 if error.problem_mark else 1}: {error.problem}"
+        ) from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise Problem(f"{path} is not valid YAML in UTF-8: {str(error).splitlines()[0]}") from None
+    if not isinstance(settings or {}, dict):
+        raise Problem(f"{path} must hold settings such as 'policy:', each on a line of its own")
+    lines: dict[str, int] = {}
+
+    def walk(node: yaml.Node | None, place: str) -> None:
+        for index, item in enumerate(node.value if isinstance(node, yaml.CollectionNode) else ()):
+            label, child = item if isinstance(item, tuple) else (item, item)
+            key = f"{place}.{label.value}".lstrip(".") if isinstance(item, tuple) else f"{place}[{index}]"
+            if key in lines or len(lines) > 10_000 or key.count(".") + key.count("[") > 20:
+                problem = f"{key} is set twice" if key in lines else "the settings are too many, or nested too deeply"
+                raise Problem(f"{path}, line {label.start_mark.line + 1}: {problem}")
+            lines[key] = label.start_mark.line + 1
+            walk(child, key)
+
+    walk(root, "")
+    # A section whose lines are all commented out reads as null.
+    return {
+        key: value
+        for key, value in (settings or {}).items()
+        if value is not None or key not in Config.__struct_fields__
+    }, lines
+
+
+def _explain(complaint: str, path: Path | None, lines: dict[str, int]) -> str:
+    problem, _, place = complaint.partition(" - at `")
+    place = re.sub(r"^(key` in `)?\$\.?|`$|\[\.\.\.\]", "", place)
+    if unknown := re.match(r"Object contains unknown field `(.*)`", problem):
+        place, problem = f"{place}.{unknown[1]}".lstrip("."), "no such setting"
+    where = f"{path}, line {lines[place]}: " if place in lines else ""
+    return f"{where}{place or path}: {problem}"

@@ -1,0 +1,139 @@
+"""The daemon: its parts wired together, started, reloaded and stopped."""
+
+import asyncio
+import fcntl
+import gc
+import logging
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NoReturn
+
+from msgspec import structs
+
+from stillyou.decision.engine import Engine
+from stillyou.decision.models import SIGNALS
+from stillyou.service import http, logs, systemd
+from stillyou.service.config import Config
+from stillyou.service.errors import Problem, StoreError
+from stillyou.service.fleet import Fleet, open_store
+from stillyou.service.metrics import Metrics
+from stillyou.service.mqtt.link import Link
+from stillyou.service.pipeline import TICK, Pipeline
+from stillyou.service.publisher import Publisher
+from stillyou.service.store import library, registry
+from stillyou.service.store.database import private_folder
+
+log = logging.getLogger(__name__)
+
+RELOADABLE = ("policy", "keep_events", "log_level")
+
+
+@contextmanager
+def sole_use(state_dir: Path) -> Iterator[None]:
+    with (private_folder(state_dir) / "daemon.lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Problem(f"a daemon is already running on {state_dir}") from None
+        yield
+
+
+class Daemon:
+    """Made on the event loop. `reread` gives the config anew, for SIGHUP."""
+
+    def __init__(self, config: Config, reread: Callable[[], Config]) -> None:
+        self.config, self._reread = config, reread
+        self.database, models = open_store(config)
+        self.database.check()
+        library.stock(self.database, [models.current(name).model for name in SIGNALS])
+        self.database.be_impatient()
+        self.fleet = Fleet(self.database, Engine(config.policy, models), announce=False)
+        self.fleet.load_deadlines()
+        self.metrics = Metrics(self.database)
+        self.pipeline = pipeline = Pipeline(self.fleet, self.metrics, config.keep_events)
+        self.metrics.gauge("stillyou_broker_connected", "1 while subscribed", lambda: pipeline.connected)
+        self.metrics.gauge("stillyou_store_failing", "1 while writes fail", lambda: bool(pipeline.store_trouble))
+        self.metrics.gauge("stillyou_backlog", "Messages waiting to be scored", lambda: pipeline.inbox.backlog)
+        self.metrics.gauge("stillyou_unsaved", "Devices to be saved", lambda: len(self.fleet.engine.journal.touched))
+        self.metrics.gauge("stillyou_devices_in_memory", "Devices in use", lambda: len(self.fleet.engine.devices))
+
+    async def run(self) -> None:
+        """Serve until SIGTERM or SIGINT."""
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        for number, handler in {signal.SIGTERM: stop.set, signal.SIGINT: stop.set, signal.SIGHUP: self.reload}.items():
+            loop.add_signal_handler(number, handler)
+        async with AsyncExitStack() as stack:
+            stack.callback(self.database.close)
+            link, publisher = await self._connect(stack)
+            await stack.enter_async_context(http.serving(self))
+            tasks = await stack.enter_async_context(asyncio.TaskGroup())
+            for part in (link.run(), publisher.run(), self._keep_time()):
+                stack.callback(tasks.create_task(part).cancel)
+            gc.freeze()  # what start-up made need not be searched for garbage again
+            log.info("serving from %s", self.config.state_dir)
+            systemd.notify("READY=1")
+            await stop.wait()
+            systemd.notify("STOPPING=1")
+            self.pipeline.close()
+            with suppress(ConnectionError, StoreError, TimeoutError):
+                await asyncio.wait_for(publisher.flush(), 2)
+        log.info("stopped")
+
+    async def _connect(self, stack: AsyncExitStack) -> tuple[Link, Publisher]:
+        def on_connected(connected: bool) -> None:
+            self.pipeline.set_connected(connected)
+            if connected:
+                publisher.reconnected()
+
+        settings, expel = self.config.broker, None
+        try:
+            if not settings.url:
+                from stillyou.service.mqtt.embedded import EmbeddedBroker
+
+                broker = await stack.enter_async_context(EmbeddedBroker(settings.port, settings.prefix, self._admits))
+                settings, expel = broker.settings, broker.expel
+            link = Link(settings, self.pipeline.submit, on_connected)
+        except (OSError, ValueError) as error:
+            raise Problem(str(error)) from None
+        publisher = Publisher(link, self.fleet, self.metrics, expel)
+        self.pipeline.listeners.append(publisher.hear)
+        self.pipeline.refusal_listeners.append(publisher.hear_refusal)
+        return link, publisher
+
+    def _admits(self, name: str, password: str) -> bool:
+        self.pipeline.sync()
+        with suppress(StoreError), self.database.transaction() as connection:
+            return registry.admits(connection, name, password)
+        return False
+
+    async def _keep_time(self) -> NoReturn:
+        """The watchdog is fed only by a loop that gets through its deadlines."""
+        while True:
+            await asyncio.sleep(TICK)
+            self.pipeline.tick()
+            systemd.notify("WATCHDOG=1")
+
+    def reload(self) -> None:
+        systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        try:
+            self._apply(self._reread())
+        except Problem as problem:
+            log.error("the config was not reloaded: %s", problem)
+        systemd.notify("READY=1")
+
+    def _apply(self, wanted: Config) -> None:
+        self.config = config = structs.replace(self.config, **{name: getattr(wanted, name) for name in RELOADABLE})
+        logs.configure(config.log_level)
+        self.pipeline.keep_events = config.keep_events
+        engine = self.fleet.engine
+        engine.policy = config.policy
+        for device in engine.devices.values():
+            device.policy = config.policy
+            engine.journal.touched[device] = None
+        log.info("the config was reloaded")
+        for name in Config.__struct_fields__:
+            if getattr(wanted, name) != getattr(config, name):
+                log.warning("the change to %s needs a restart", name)

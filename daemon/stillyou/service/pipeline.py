@@ -1,0 +1,220 @@
+"""From the inbox through the engine to the store, in batches, on the event loop."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+from sqlalchemy import select
+
+from stillyou.decision import answers
+from stillyou.decision.device import Device
+from stillyou.decision.engine import NAME
+from stillyou.decision.records import UserRecord
+from stillyou.messages.wire import BadMessage
+from stillyou.service import clock, logs
+from stillyou.service.errors import StoreError
+from stillyou.service.fleet import Fleet, News
+from stillyou.service.inbox import Inbox, Message, Receipt
+from stillyou.service.metrics import Metrics
+from stillyou.service.store import history, registry
+from stillyou.service.store.schema import users
+from stillyou.service.wills import Wills
+from stillyou.verifiers.method import Outcome
+
+log = logging.getLogger(__name__)
+
+BATCH = 192  # messages
+BATCH_WAIT = 0.004  # seconds
+TICK = 0.5
+SAVES_A_TICK = 20  # of the changes that can wait: trust, progress, drift and counts
+SYNC_EVERY = 0.02  # less than another process takes to end after its write
+STALL = 5.0  # a longer gap in the daemon's own running is an outage
+IDLE = 900.0  # until a device leaves memory
+IDLE_IN_DOUBT = 86_400.0
+
+UNKNOWN_DEVICE = BadMessage("unknown_device", "no such device is registered; add it with 'stillyou device add'")
+FAILED = BadMessage("internal", "the daemon could not handle the message; its log says why")
+
+
+class Pipeline:
+    """`listeners` hear what was committed, and `refusal_listeners` what was refused: (device, kind, why)."""
+
+    def __init__(self, fleet: Fleet, metrics: Metrics, keep_events: float) -> None:
+        self.fleet, self.engine, self.metrics, self.inbox = fleet, fleet.engine, metrics, Inbox()
+        self.listeners: list[Callable[[News], None]] = []
+        self.refusal_listeners: list[Callable[[str, str, BadMessage], None]] = []
+        self.keep_events, self.connected = keep_events, False
+        self.store_trouble = logs.Trouble(log, "the database works again")
+        self._wills = Wills(self._enqueue, lambda message: self._conclude(message, None))
+        self._unknown: set[str] = set()
+        self._synced = self._swept = clock.now()
+        self._retry_at = 0.0
+        self._next_batch: asyncio.Handle | None = None
+        self._checker = ThreadPoolExecutor(1, "answers")
+        self._loop = asyncio.get_running_loop()
+
+    def submit(self, device: str, kind: str, payload: bytes, receipt: Receipt | None = None) -> None:
+        """Take a message from any transport. `receipt` hears of it once it is handled or refused."""
+        message = device, kind, payload, receipt
+        if kind != "status" or not self._wills.holds(message):
+            self._enqueue(message)
+
+    def _enqueue(self, message: Message) -> None:
+        if refusal := self.inbox.put(message, self._loop.time()):
+            self._conclude(message, refusal)
+        elif not self._next_batch:
+            self._next_batch = self._loop.call_later(BATCH_WAIT, self._run_batch)
+
+    def set_connected(self, connected: bool) -> None:
+        self.connected = connected
+        if connected:
+            self.engine.extend_challenges(clock.now())
+            self.commit()
+        else:
+            self._wills.drop_all()
+
+    def _run_batch(self) -> None:
+        batch = self.inbox.take(BATCH)
+        self._next_batch = self._loop.call_soon(self._run_batch) if self.inbox.backlog else None
+        if (now := clock.now()) - self._synced > SYNC_EVERY:
+            self.sync()
+        handled = [message for message in batch if self._receive(message, now)]
+        try:
+            self.engine.decide()
+        except Exception as error:
+            logs.unexpected(log, "a batch could not be scored", error)
+            self.metrics.failures.inc()
+        self.commit()
+        for message in handled:
+            self._conclude(message, None)
+        self.metrics.batch_seconds.observe(clock.now() - now)
+
+    def _receive(self, message: Message, now: float) -> bool:
+        """True if the message needs nothing more than this batch."""
+        name, kind, payload, _ = message
+        try:
+            if not (device := self.engine.devices.get(name) or self._load(name)):
+                self._conclude(message, UNKNOWN_DEVICE)
+            elif attempt := self.engine.receive(device, kind, payload, now):
+                checked = self._loop.run_in_executor(self._checker, self._check, attempt, device.record.user)
+                checked.add_done_callback(lambda done: self._settle(message, attempt, done))
+            else:
+                return True
+        except BadMessage as refusal:
+            self._conclude(message, refusal)
+        except Exception as error:
+            self._fail(message, error)
+        return False
+
+    def _load(self, name: str) -> Device | None:
+        if name in self._unknown or not NAME.fullmatch(name):
+            return None
+        if not (device := self.fleet.device(name)):
+            self._unknown.add(name)
+        return device
+
+    def _check(self, attempt: answers.Attempt, user: str) -> Outcome | BadMessage:
+        if attempt.method != "grip":
+            return attempt.check()
+        with self.fleet.database.transaction() as connection:
+            rows = connection.execute(select(users.c.name, users.c.record).where(users.c.name != user)).all()
+        others = (registry.unpack(packed, UserRecord, name).methods for name, packed in rows)
+        return attempt.check([methods["grip"] for methods in others if "grip" in methods])
+
+    def _settle(self, message: Message, attempt: answers.Attempt, done: asyncio.Future[Outcome | BadMessage]) -> None:
+        if done.cancelled():
+            return None
+        if error := done.exception():
+            return self._fail(message, error)
+        self.sync()
+        device = self.engine.devices.get(message[0])
+        refusal = answers.settle(device, attempt, done.result(), clock.now()) if device else UNKNOWN_DEVICE
+        self.commit()
+        return self._conclude(message, refusal)
+
+    def _fail(self, message: Message, error: BaseException) -> None:
+        if isinstance(error, StoreError):
+            self.store_trouble.begin(str(error))
+        else:
+            logs.unexpected(log, "a message could not be handled", error)
+        self.metrics.failures.inc()
+        self._conclude(message, FAILED)
+
+    def _conclude(self, message: Message, refusal: BadMessage | None) -> None:
+        device, kind, _, receipt = message
+        self.metrics.count_message(kind, refusal)
+        if refusal:
+            for listener in self.refusal_listeners:
+                listener(device, kind, refusal)
+        if receipt:
+            receipt(refusal)
+
+    def commit(self, also: Iterable[Device] = ()) -> None:
+        """While the store fails, changes and their events wait in memory, and no deadline runs."""
+        if not (also or self.engine.journal.urgent) or clock.now() < self._retry_at:
+            return None
+        try:
+            news = self.fleet.commit(also)
+        except StoreError as error:
+            self._retry_at = clock.now() + TICK
+            return self.store_trouble.begin(str(error))
+        if self.store_trouble.end() > STALL:
+            self.engine.extend_challenges(clock.now())
+        return self._tell(news)
+
+    def sync(self) -> None:
+        """Take in what the command line, or another process, has changed."""
+        now, last = clock.now(), self._synced
+        self._synced = now
+        if now - last > STALL:
+            self.engine.extend_challenges(now)
+        try:
+            news = self.fleet.refresh()
+        except StoreError as error:
+            return self.store_trouble.begin(str(error))
+        if news:
+            self._unknown.clear()
+        return self._tell(news)
+
+    def _tell(self, news: News) -> None:
+        for listener in self.listeners if news else ():
+            listener(news)
+
+    def tick(self) -> None:
+        """Deadlines and housekeeping, every `TICK` seconds."""
+        self.sync()
+        now = clock.now()
+        if self.connected and not self.store_trouble:
+            self.engine.run_deadlines(now)
+        self.commit(list(islice(self.engine.journal.touched, SAVES_A_TICK)))
+        if now - self._swept > 30 or (self.store_trouble and not self.engine.journal.urgent):
+            self._swept = now
+            self._sweep(now)
+
+    def _sweep(self, now: float) -> None:
+        self.inbox.forget_idle(self._loop.time())
+        self._unknown.clear()
+        journal = self.engine.journal
+        for device in list(self.engine.devices.values()):
+            idle = now - (device.record.last_seen or 0.0)
+            settled = device.deadline is None and device not in journal.touched and device not in journal.urgent
+            if idle > IDLE and settled and (idle > IDLE_IN_DOUBT or device.trust > 0.9):
+                self.fleet.release(device)
+        try:
+            with self.fleet.database.transaction() as connection:
+                history.forget_before(connection, now - self.keep_events)
+        except StoreError as error:
+            self.store_trouble.begin(str(error))
+        else:
+            self.store_trouble.end()
+
+    def close(self) -> None:
+        """Score and save what is left."""
+        while self._next_batch:
+            self._next_batch.cancel()
+            self._run_batch()
+        self._checker.shutdown(cancel_futures=True)
+        self._retry_at = 0.0
+        self.commit(list(self.engine.journal.touched))

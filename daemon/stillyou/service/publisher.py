@@ -1,0 +1,141 @@
+"""What the daemon says over MQTT: states, events from the outbox, and refusals."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from itertools import islice
+from typing import NoReturn
+
+import msgspec
+from sqlalchemy import select
+
+from stillyou.decision.engine import KINDS, NAME
+from stillyou.messages.events import Refusal
+from stillyou.messages.wire import BadMessage
+from stillyou.service import clock
+from stillyou.service.errors import StoreError
+from stillyou.service.fleet import Fleet, News
+from stillyou.service.inbox import Allowance
+from stillyou.service.metrics import Metrics
+from stillyou.service.mqtt.link import Link
+from stillyou.service.store import history
+from stillyou.service.store.schema import devices
+
+log = logging.getLogger(__name__)
+
+AT_ONCE = 200
+REFUSAL_BURST, REFUSAL_RATE = 20, 1.0  # for one device
+
+
+class Publisher:
+    """`expel` throws an erased device off the broker, where the broker is the daemon's own."""
+
+    def __init__(
+        self, link: Link, fleet: Fleet, metrics: Metrics, expel: Callable[[str], Awaitable[None]] | None
+    ) -> None:
+        self._link, self._fleet, self._metrics, self._expel = link, fleet, metrics, expel
+        self._wake = asyncio.Event()
+        self._states: dict[str, bytes] = {}
+        self._refusals: list[tuple[str, bytes]] = []
+        self._allowances: dict[str, Allowance] = {}
+        self._on_broker: dict[str, str] = {}  # the uid of each device whose state is retained there
+        self._restating: list[str] = []
+        self._events_due = self._erasures_due = self._all_due = False
+
+    def hear(self, news: News) -> None:
+        self._states |= news.states
+        self._erasures_due |= news.erasures
+        self._events_due |= bool(news.events) or news.foreign
+        self._wake.set()
+
+    def hear_refusal(self, device: str, kind: str, why: BadMessage) -> None:
+        if len(self._refusals) >= AT_ONCE or not NAME.fullmatch(device):
+            return
+        if len(self._allowances) > 10_000:
+            self._allowances.clear()
+        if self._allowances.setdefault(device, Allowance(REFUSAL_BURST, REFUSAL_RATE)).spend(1, clock.now()):
+            refusal = Refusal(kind if kind in KINDS else "other", why.reason, why.detail)
+            log.debug("%s: refused a message on in/%s: %s", device, refusal.kind, why)
+            self._refusals.append((device, msgspec.json.encode(refusal)))
+            self._wake.set()
+
+    def reconnected(self) -> None:
+        """The broker may have lost what it retained."""
+        self._all_due = self._events_due = True
+        self._wake.set()
+
+    async def run(self) -> NoReturn:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            try:
+                await self.flush()
+            except ConnectionError:
+                pass  # all is told again on reconnecting
+            except StoreError:
+                self._events_due = True
+                await asyncio.sleep(0.5)
+                self._wake.set()
+
+    async def flush(self) -> None:
+        """A device's state goes before its events, so that one who hears an event finds the state to match."""
+        if self._erasures_due:
+            await self._withdraw_erased()
+        if self._all_due:
+            with self._fleet.database.transaction() as connection:
+                self._restating = list(connection.scalars(select(devices.c.name)))
+            self._all_due = False
+        states, self._states = self._states, {}
+        refusals, self._refusals = self._refusals, []
+        await self._publish_states(states)
+        if self._events_due:
+            await self._publish_events()
+        await _all(self._link.publish(device, "error", refusal) for device, refusal in refusals)
+        if self._restating:  # a share at a time, so that new events need not wait
+            await self._publish_states(dict.fromkeys(self._restating[-AT_ONCE:], b""))
+            del self._restating[-AT_ONCE:]
+            self._wake.set()
+
+    async def _publish_states(self, states: dict[str, bytes]) -> None:
+        """Those that are new to the broker, or given as empty, are read from the store."""
+        items = iter(states.items())
+        while some := dict(islice(items, AT_ONCE)):
+            if unread := [name for name, state in some.items() if not state or name not in self._on_broker]:
+                query = select(devices.c.name, devices.c.uid, devices.c.status).where(devices.c.name.in_(unread))
+                some |= dict.fromkeys(unread, b"")
+                with self._fleet.database.transaction() as connection:
+                    for name, uid, status in connection.execute(query):
+                        self._on_broker[name], some[name] = uid, status
+            await _all(self._link.publish(name, "state", state, retain=True) for name, state in some.items() if state)
+
+    async def _publish_events(self) -> None:
+        self._events_due = False
+        with self._fleet.database.transaction() as connection:
+            events = [pending.event for pending in history.pending(connection, history.MQTT, AT_ONCE)]
+        if not events:
+            return
+        await _all(self._link.publish(event.device, "event", msgspec.json.encode(event.public())) for event in events)
+        with self._fleet.database.transaction() as connection:
+            history.delivered(connection, history.MQTT, events)
+        for event in events:
+            log.info("%s: %s (%s)%s", event.device, event.type, event.reason, "" if event.enforce else ", not enforced")
+            self._metrics.events.labels(event.type).inc()
+        if len(events) == AT_ONCE:
+            self._events_due = True
+            self._wake.set()
+
+    async def _withdraw_erased(self) -> None:
+        self._erasures_due = False
+        try:
+            for name in self._fleet.erased(self._on_broker):
+                if self._expel:
+                    await self._expel(name)
+                await self._link.publish(name, "state", b"", retain=True)
+                del self._on_broker[name]
+        except (ConnectionError, StoreError):
+            self._erasures_due = True
+            raise
+
+
+async def _all(publishing: Iterable[Awaitable[None]]) -> None:
+    await asyncio.gather(*publishing)

@@ -1,0 +1,112 @@
+"""Opening the database safely, and bringing it up to date."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, Table, create_engine, event, inspect
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import DBAPIError
+
+from stillyou.service.errors import StoreError
+from stillyou.service.store import schema
+
+FILE = "stillyou.db"
+
+
+def private_folder(folder: Path) -> Path:
+    """Make the state folder, or an existing one, readable by its owner alone."""
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        if folder.stat().st_mode & 0o077:
+            folder.chmod(0o700)
+    except OSError as error:
+        raise StoreError(f"cannot use {folder} as the state folder: {error.strerror}") from None
+    return folder
+
+
+class Database:
+    def __init__(self, url: URL) -> None:
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.name = str(url.database) if self.is_sqlite else url.render_as_string(hide_password=True)
+        self.patience = 10.0  # seconds that a write waits for another
+        self._engine = create_engine(url, hide_parameters=True)
+        if self.is_sqlite:
+            event.listen(self._engine, "connect", self._configure)
+        self._migrate()
+
+    @classmethod
+    def in_folder(cls, state_dir: Path) -> "Database":
+        path = private_folder(state_dir) / FILE
+        try:
+            if not path.exists():
+                path.touch(0o600)
+        except OSError as error:
+            raise StoreError(f"cannot create {path}: {error.strerror}") from None
+        return cls(URL.create("sqlite", database=str(path)))
+
+    def _configure(self, connection: sqlite3.Connection, _: object) -> None:
+        connection.execute(f"PRAGMA busy_timeout = {1000 * self.patience:.0f}")
+        connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
+
+    def be_impatient(self) -> None:
+        """The daemon would rather try again later than stand still."""
+        self.patience = 0.1
+        self._engine.dispose()
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as connection:
+                yield connection
+        except DBAPIError as error:
+            raise StoreError(f"the database {self.name} failed: {str(error.orig).splitlines()[0]}") from None
+
+    def upsert(self, table: Table) -> sqlite.Insert:
+        """An insert that takes ON CONFLICT clauses, which both databases spell alike."""
+        if self.is_sqlite:
+            return sqlite.insert(table)
+        from sqlalchemy.dialects import postgresql
+
+        return postgresql.insert(table)  # type: ignore[return-value]
+
+    def check(self) -> None:
+        """Name a damaged file before anything is written to it."""
+        if self.is_sqlite:
+            with self.transaction() as connection:
+                if (finding := connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()) != "ok":
+                    raise StoreError(f"the database {self.name} is damaged; restore it from a backup: {finding}")
+
+    def scrub(self) -> None:
+        """Leave no trace of deleted rows in the files."""
+        with self.transaction() as connection:
+            connection.connection.commit()
+            if not self.is_sqlite:
+                return
+            connection.exec_driver_sql("VACUUM")
+            if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
+                raise StoreError(f"another program is reading {self.name}, so traces remain in its log for now")
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _migrate(self) -> None:
+        with self.transaction() as connection:
+            if inspect(connection).has_table("alembic_version") and self._version(connection) == schema.VERSION:
+                return
+        from alembic import command, config, util  # slow to import, and seldom needed
+
+        with self.transaction() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "SELECT pg_advisory_xact_lock(0)")
+            settings = config.Config(attributes={"connection": connection})
+            settings.set_main_option("script_location", f"{__package__}:migrations")
+            try:
+                command.upgrade(settings, "head")
+            except util.CommandError:
+                found = self._version(connection)
+                raise StoreError(f"the database {self.name} has format {found}, from a newer stillyou") from None
+
+    @staticmethod
+    def _version(connection: Connection) -> str | None:
+        return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()

@@ -1,0 +1,37 @@
+"""The store keeps each model that a profile needs, so that profiles outlast an upgrade."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import delete, select
+
+from stillyou.service.store.database import Database
+from stillyou.service.store.schema import devices, models
+from stillyou.verifiers.model import BadModel, Model
+
+
+def load(database: Database, model_id: str) -> Model:
+    with database.transaction() as connection:
+        packed = connection.scalar(select(models.c.packed).where(models.c.id == model_id))
+    if packed is None:
+        raise BadModel(f"the model {model_id} is not in the database {database.name}")
+    return Model.unpack(packed, model_id, f"the database {database.name}")
+
+
+def stock(database: Database, current: Sequence[Model]) -> None:
+    """Add the current models, drop those that nothing needs, and check the earlier ones that stay."""
+    with database.transaction() as connection:
+        held = set(connection.scalars(select(models.c.id)))
+        needed = {
+            model for listed in connection.scalars(select(devices.c.models).distinct()) for model in listed.split()
+        }
+        for model in current:
+            if model.id not in held:
+                connection.execute(
+                    database.upsert(models).on_conflict_do_nothing(), {"id": model.id, "packed": model.pack()}
+                )
+            held.discard(model.id)
+            needed.discard(model.id)
+        if unneeded := held - needed:
+            connection.execute(delete(models).where(models.c.id.in_(unneeded)))
+    for model_id in needed:
+        load(database, model_id)

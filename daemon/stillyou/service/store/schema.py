@@ -1,0 +1,91 @@
+"""The tables as they are today. Every change here needs a migration."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, String, Table, Text
+
+VERSION = "0001"
+
+metadata = MetaData()
+
+# One row. A write that other processes must notice takes the next revision, and stamps its rows with it.
+changes = Table(
+    "changes",
+    metadata,
+    Column("revision", BigInteger, nullable=False),
+    Column("erasures", BigInteger, nullable=False),
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("name", String(64), primary_key=True),
+    Column("version", BigInteger, nullable=False),
+    Column("revision", BigInteger, nullable=False, index=True),
+    Column("record", LargeBinary, nullable=False),
+)
+
+devices = Table(
+    "devices",
+    metadata,
+    Column("name", String(64), primary_key=True),
+    Column("user", String(64), nullable=False, index=True),
+    Column("uid", String(32), nullable=False),
+    Column("secret", LargeBinary, nullable=False),  # the SHA-256 of its random password
+    Column("added", Double, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    Column("revision", BigInteger, nullable=False, index=True),
+    Column("state", String(16), nullable=False, index=True),
+    Column("status", LargeBinary, nullable=False),  # its out/state payload
+    Column("record", LargeBinary, nullable=False),
+    Column("models", Text, nullable=False),  # that its templates need, separated by spaces
+    Column("templates", LargeBinary, nullable=False),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("device", String(64), primary_key=True),
+    Column("seq", BigInteger, primary_key=True),
+    Column("time", Double, nullable=False, index=True),
+    Column("type", String(16), nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Column("mark", String(16)),  # the operator's finding: "owner" or "intruder"
+)
+
+# What is still to be told: one row for each event and target, "mqtt" or an integration.
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("target", String(64), primary_key=True),
+    Column("device", String(64), primary_key=True),
+    Column("seq", BigInteger, primary_key=True),
+    Column("attempts", Integer, nullable=False),
+    Column("due", Double, nullable=False),
+    Index("ix_outbox_due", "target", "due"),
+)
+
+counts = Table(
+    "counts",
+    metadata,
+    Column("device", String(64), primary_key=True),
+    Column("day", Integer, primary_key=True),  # UTC days since 1970
+    Column("keys", BigInteger, nullable=False),
+    Column("motion", BigInteger, nullable=False),
+    Column("alarms", Integer, nullable=False),
+)
+
+models = Table(
+    "models",
+    metadata,
+    Column("id", String(64), primary_key=True),
+    Column("packed", LargeBinary, nullable=False),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    Column("scope", String(16), nullable=False),
+    Column("name", String(64), nullable=False, index=True),  # an operator's token's own, or else its device's
+    Column("for_device", Boolean, nullable=False),
+    Column("expires", Double),
+)

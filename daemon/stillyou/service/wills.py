@@ -1,0 +1,41 @@
+"""A last will is believed only after a moment: a broker that stops sends everyone's, and so does a reconnection."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from stillyou.decision.intake import ORDINARY_EXITS
+from stillyou.messages.control import Status
+from stillyou.messages.wire import BadMessage, decode
+from stillyou.service.inbox import Message
+
+GRACE = 2.0  # seconds
+
+
+class Wills:
+    def __init__(self, believe: Callable[[Message], None], dismiss: Callable[[Message], None]) -> None:
+        self._believe, self._dismiss = believe, dismiss
+        self._held: dict[str, tuple[Message, asyncio.TimerHandle]] = {}
+
+    def holds(self, message: Message) -> bool:
+        """Given each `in/status`. Any later one overtakes a held will."""
+        device, _, payload, _ = message
+        with suppress(BadMessage):
+            status = decode(payload, Status)
+            self._drop(device)
+            if not status.online and status.reason not in ORDINARY_EXITS:
+                self._held[device] = message, asyncio.get_running_loop().call_later(GRACE, self._release, device)
+                return True
+        return False
+
+    def drop_all(self) -> None:
+        for device in list(self._held):
+            self._drop(device)
+
+    def _drop(self, device: str) -> None:
+        if held := self._held.pop(device, None):
+            held[1].cancel()
+            self._dismiss(held[0])
+
+    def _release(self, device: str) -> None:
+        self._believe(self._held.pop(device)[0])

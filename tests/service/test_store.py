@@ -1,0 +1,55 @@
+import sqlite3
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from stillyou.decision import authority
+from stillyou.decision.engine import Engine
+from stillyou.service import clock, views
+from stillyou.service.config import Config
+from stillyou.service.errors import StoreError
+from stillyou.service.fleet import Fleet
+from stillyou.service.operator import Operator
+from stillyou.service.store import history, schema
+from stillyou.service.store.database import FILE, Database
+
+
+def test_the_migrations_make_todays_tables_in_a_private_folder(tmp_path):
+    tmp_path.chmod(0o755)
+    with Database.in_folder(tmp_path).transaction() as connection:
+        context = MigrationContext.configure(connection)
+        assert compare_metadata(context, schema.metadata) == []
+        assert context.get_current_revision() == schema.VERSION
+    assert [path for path in (tmp_path, *tmp_path.iterdir()) if path.stat().st_mode & 0o077] == []
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    Database.in_folder(tmp_path).close()
+    with sqlite3.connect(tmp_path / FILE) as connection:
+        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(StoreError, match="format 9999, from a newer stillyou"):
+        Database.in_folder(tmp_path)
+
+
+def test_a_write_from_an_outdated_copy_is_refused_with_its_events(tmp_path):
+    operator = Operator(Config(state_dir=tmp_path))
+    operator.add(["laptop"])
+    fleet = Fleet(operator.database, Engine(), announce=False)
+    device = fleet.device("laptop")
+    operator.reset("laptop")
+    authority.pause(device, clock.now(), 60, "owner")
+    assert not fleet.commit()
+    assert (device.record.state, device.record.seq) == ("enrolling", 1)
+    assert [marked.event.reason for marked in views.show_device(operator.database, "laptop").events] == ["reset"]
+
+
+def test_old_events_go_only_once_they_are_delivered(tmp_path):
+    operator = Operator(Config(state_dir=tmp_path))
+    operator.add(["laptop"])
+    first, second = operator.pause("laptop", 60) + operator.pause("laptop", 0)
+    with operator.database.transaction() as connection:
+        for target in (history.MQTT, history.INTEGRATIONS):
+            history.delivered(connection, target, [first])
+        history.forget_before(connection, clock.now() + 1)
+        assert history.recent(connection, "laptop") == [(second, None)]
