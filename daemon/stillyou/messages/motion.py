@@ -1,0 +1,111 @@
+"""A phone's sensors, in our own format and in the Sensor Logger app's."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from stillyou.messages.wire import BadMessage
+
+GRAVITY = 9.80665
+SENSORS = ("accel", "gyro", "mag")
+LARGEST = 1e6  # far beyond any sensor's range, in any unit
+LATEST = 1e19  # beyond any clock, in any unit
+
+# The app's names for each sensor, best first. Its `accelerometer` has no gravity until `gravity` is added.
+APP_SENSORS = {
+    "accel": ("totalacceleration", "accelerometer", "accelerometeruncalibrated"),
+    "gyro": ("gyroscope", "gyroscopeuncalibrated"),
+    "mag": ("magnetometer", "magnetometeruncalibrated"),
+}
+APP_NAMES = frozenset({"gravity"}.union(*APP_SENSORS.values()))
+
+Track = NDArray[np.float64]  # one sensor's rows t, x, y and z, in order of time, each time once
+
+
+def _track(name: str, columns: Any) -> Track:
+    track = np.array(columns, np.float64)
+    if abs(track[1:]).max() > LARGEST or abs(track[0]).max() > LATEST:
+        raise BadMessage("units", f"{name} holds a number that no sensor or clock could give")
+    if (track[0, 1:] > track[0, :-1]).all():
+        return track
+    _, moment, counts = np.unique(track[0], return_inverse=True, return_counts=True)
+    return np.array([np.bincount(moment, row) for row in track]) / counts
+
+
+class Axes(Struct, frozen=True):
+    t: list[float]
+    x: list[float]
+    y: list[float]
+    z: list[float]
+
+    def __post_init__(self) -> None:
+        if not len(self.t) == len(self.x) == len(self.y) == len(self.z):
+            raise BadMessage("malformed", "a sensor's columns t, x, y and z differ in length")
+
+
+class Motion(Struct, frozen=True):
+    """`in/motion`: milliseconds, m/s² with gravity, rad/s and µT."""
+
+    accel: Axes
+    gyro: Axes | None = None
+    mag: Axes | None = None
+
+    def tracks(self) -> dict[str, Track]:
+        sensors = zip(SENSORS, (self.accel, self.gyro, self.mag), strict=True)
+        return {name: _track(name, (axes.t, axes.x, axes.y, axes.z)) for name, axes in sensors if axes and axes.t}
+
+
+class Vector(Struct, frozen=True, gc=False):
+    x: float | None = None
+    y: float | None = None
+    z: float | None = None
+
+
+class Reading(Struct, frozen=True, gc=False):
+    """One sample of any of the app's sensors; those that we do not use may hold anything."""
+
+    name: str
+    time: float | None = None
+    values: Vector | list[Any] | str | float | None = None
+
+    def __post_init__(self) -> None:
+        if self.name in APP_NAMES:
+            values = self.values
+            if not isinstance(values, Vector) or None in (self.time, values.x, values.y, values.z):
+                raise BadMessage("malformed", f"a reading of {self.name} lacks its time, or the values x, y and z")
+
+
+class SensorLogger(Struct, frozen=True):
+    """`in/sensor-logger`: times are nanoseconds since 1970.
+
+    iOS negates acceleration and does not say so. That is a mirror image, which the verifier cannot tell apart anyway.
+    """
+
+    payload: list[Reading]
+
+    def tracks(self) -> dict[str, Track]:
+        readings: dict[str, list[Any]] = defaultdict(list)
+        for reading in self.payload:
+            readings[reading.name].append(reading)
+
+        def track(name: str) -> Track:
+            rows = [(row.time / 1e6, row.values.x, row.values.y, row.values.z) for row in readings[name]]
+            return _track(name, list(zip(*rows, strict=True)))
+
+        if "gravity" not in readings and "accelerometeruncalibrated" in readings:
+            readings.pop("accelerometer", None)
+        tracks = {}
+        for sensor, names in APP_SENSORS.items():
+            if name := next((name for name in names if name in readings), None):
+                tracks[sensor] = found = track(name)
+                if name == "accelerometer":
+                    if "gravity" not in readings:
+                        raise BadMessage("no_gravity", "acceleration comes without gravity; turn on the Gravity sensor")
+                    times, *gravity = track("gravity")
+                    found[1:] += [np.interp(found[0], times, axis) for axis in gravity]
+                elif name == "accelerometeruncalibrated" and np.linalg.norm(found[1:], axis=0).mean() < GRAVITY / 3:
+                    found[1:] *= GRAVITY  # iOS gives this one in g
+        return tracks

@@ -1,0 +1,145 @@
+"""From messages on jittery clocks to windows of evenly spaced samples."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from stillyou.messages.motion import GRAVITY, SENSORS, Motion, SensorLogger, Track
+from stillyou.messages.wire import BadMessage
+from stillyou.verifiers.signal import Floats, Hop
+
+STEP = 20.0  # ms between samples
+LENGTH = 192  # samples in a window
+HOP = 128  # samples from one window to the next
+SPAN = (LENGTH - 1) * STEP
+GAP = 160.0  # ms without a sample that end a run
+LAG = 1500.0  # ms that a window waits for a sensor that is behind the accelerometer
+SLACK = 0.01  # ms lost to rounding on a clock that counts from 1970
+KEPT = 8192  # rows a sensor may have waiting: 20 s at 400 Hz
+
+Tracks = dict[str, Track]
+
+
+def check(tracks: Tracks) -> None:
+    """Refuse samples that cannot be in the units of `in/motion`, naming the likely cause."""
+    for name, track in tracks.items():
+        times = track[0]
+        if len(times) < 4:
+            continue
+        if (times[-1] - times[0]) / len(times) < STEP / 100:
+            raise BadMessage("units", f"the times of {name} look like seconds; send milliseconds")
+        if name != "mag" and times[-1] - times[0] > 75 * (len(times) - 1):
+            steps = np.diff(times)
+            if (typical := np.quantile(steps, 0.25)) > 2000:
+                raise BadMessage("units", f"the times of {name} look like micro- or nanoseconds; send milliseconds")
+            if typical > 75:
+                raise BadMessage("too_slow", f"{name} is sampled too slowly; send 20 to 400 Hz")
+    accel, gyro = tracks.get("accel"), tracks.get("gyro")
+    if gyro is not None and np.square(gyro[1:]).sum() > 12**2 * max(gyro.shape[1], 20):
+        raise BadMessage("units", "the gyroscope looks like degrees a second; send rad/s")
+    if accel is not None and accel[0, -1] - accel[0, 0] > 700:  # longer than a dropped phone falls
+        size = np.sqrt(np.square(accel[1:]).sum(0)).mean()
+        if size > 10 * GRAVITY:
+            raise BadMessage("units", "acceleration is too large to be in m/s²")
+        if size < 0.6 * GRAVITY and np.ptp(accel[1:], axis=1).any():
+            if 0.75 < np.linalg.norm(accel[1:].mean(1)) < 1.25 and size < 2:
+                raise BadMessage("units", "acceleration looks like g; send m/s²")
+            if accel[1:].any(0).all():
+                raise BadMessage("no_gravity", "acceleration comes without gravity; send it with gravity, in m/s²")
+
+
+def runs(times: Track) -> Iterator[tuple[float, float]]:
+    """The first and last time of each stretch without a gap."""
+    (gaps,) = (times[1:] - times[:-1] > GAP).nonzero()
+    return zip([times[0], *times[gaps + 1]], [*times[gaps], times[-1]], strict=True)
+
+
+def resample(tracks: Tracks, start: float, length: int = LENGTH) -> Floats:
+    """Sensors × axes × time. A sensor that does not cover the window is all zeros."""
+    window = np.zeros((len(SENSORS), 3, length), np.float32)
+    grid = start + STEP * np.arange(length)
+    end = grid[-1]
+    for plane, name in zip(window, SENSORS, strict=True):
+        if name not in tracks:
+            continue
+        first, last = tracks[name][0].searchsorted((start, end))
+        rows = tracks[name][:, max(first - 1, 0) : last + 1]
+        times = rows[0]
+        if times[0] > start + GAP or times[-1] < end - GAP or (times[1:] - times[:-1]).max() > GAP:
+            continue
+        if (fold := round(len(times) / length)) > 1:  # average a fast sensor, so that vibration does not alias
+            sums = (rows - rows[:, :1]).cumsum(1)
+            rows = (sums[:, fold:] - sums[:, :-fold]) / fold + rows[:, :1]
+        for axis in range(3):
+            plane[axis] = np.interp(grid, rows[0], rows[axis + 1])
+    return window
+
+
+def covering(message: Motion | SensorLogger, length: int = LENGTH, hop: int = HOP) -> list[Floats]:
+    """Windows that cover a whole recording, at most `hop` samples apart."""
+    tracks = message.tracks()
+    _check_clocks(tracks)
+    check(tracks)
+    windows = []
+    for first, last in runs(tracks["accel"][0]) if "accel" in tracks else ():
+        spare = int((last - first + SLACK) // STEP) + 1 - length
+        if spare >= 0:
+            offsets = np.linspace(0, spare, -(-spare // hop) + 1).round()
+            windows += [resample(tracks, first + offset * STEP, length) for offset in offsets]
+    return windows
+
+
+def _check_clocks(tracks: Tracks) -> None:
+    if tracks and max(t[0, 0] for t in tracks.values()) - min(t[0, -1] for t in tracks.values()) > 10_000:
+        raise BadMessage("clocks", "the sensors' times do not overlap; stamp them all from one clock")
+
+
+def _joined(held: Track, new: Track) -> Track | None:
+    """Both in order of time, or None if `new` neither follows `held` nor fills a hole in it: the clock restarted."""
+    if new[0, 0] > held[0, -1]:
+        return np.concatenate([held, new], axis=1)
+    first, last = held[0].searchsorted((new[0, 0] - SLACK, new[0, -1] + SLACK))
+    if new[0, -1] < held[0, 0] - SPAN or (last > first and held[0, last - 1] - held[0, first] > GAP):
+        return None
+    return np.concatenate([held[:, :first], new, held[:, last:]], axis=1)
+
+
+class MotionCutter:
+    """One phone's samples that are not yet in a window.
+
+    A hole stays open for a late message until what follows it makes a window of its own.
+    """
+
+    def __init__(self) -> None:
+        self.drop()
+
+    def drop(self) -> None:
+        self._held: Tracks = {}
+        self._start = -np.inf  # of the next window, if the run goes on
+
+    def cut(self, message: Motion | SensorLogger) -> list[Hop]:
+        new = message.tracks()
+        _check_clocks(new)
+        tracks, start = dict(self._held), self._start
+        for name, track in new.items():
+            joined = _joined(tracks[name], track) if name in tracks else track
+            if joined is None:
+                tracks, start = new, -np.inf
+                break
+            tracks[name] = joined
+        check(tracks)
+
+        hops = []
+        if "accel" in tracks:
+            newest = tracks["accel"][0, -1]
+            ready = min(track[0, -1] for track in tracks.values() if track[0, -1] >= newest - LAG)
+            for first, last in runs(tracks["accel"][0]):
+                at = max(start, first)
+                while at + SPAN <= min(last, ready) + SLACK:
+                    hops.append(Hop("", 1, resample(tracks, at)))
+                    start = at = at + HOP * STEP
+            oldest = max(start, newest - 3 * SPAN) - GAP
+            tracks = {name: track[:, track[0].searchsorted(oldest) :] for name, track in tracks.items()}
+        self._held = {name: track[:, -KEPT:].copy() for name, track in tracks.items() if track.size}
+        self._start = start
+        return hops
