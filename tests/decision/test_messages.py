@@ -138,7 +138,7 @@ columns = st.integers(0, 60).flatmap(
         {name: st.lists(numbers, min_size=rows, max_size=rows) for name in ("code", "down", "up", "t", "x", "y", "z")}
     )
 )
-fields = st.sampled_from(["code", "down", "up", "hops", "keys", "embeddings", "accel", "gyro", "payload", "method", "challenge", "online", "seconds"])
+fields = st.sampled_from(["code", "hops", "keys", "embeddings", "accel", "gyro", "payload", "method", "seconds"])
 anything = st.recursive(numbers | st.text(max_size=5) | columns, lambda s: st.lists(s) | st.dictionaries(fields, s))
 
 

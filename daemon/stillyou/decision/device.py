@@ -43,6 +43,7 @@ class Device:
         """Take over a record that was written elsewhere."""
         if record.slate != self.record.slate:
             self._wipe_windows()
+        record.position = max(record.position, self.record.position)
         self.record = record
         if self.deadline is not None:
             self.journal.waiting.add(self)
@@ -112,6 +113,10 @@ class Device:
         self.timeline.extend((now, doubt))
         if len(self.timeline) > 2 * TIMELINE:
             del self.timeline[:TIMELINE]
+
+    def trust_over_time(self) -> list[tuple[float, float]]:
+        moments = zip(self.timeline[::2], self.timeline[1::2], strict=True)
+        return [(time, evidence.trust(doubt, self.threshold)) for time, doubt in moments]
 
     def clean_slate(self, now: float) -> None:
         """Drop all doubt, and the input that it rested on."""

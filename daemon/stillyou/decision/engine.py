@@ -1,6 +1,7 @@
 """The one engine behind the daemon, `replay`, `evaluate` and the library."""
 
 import re
+from collections.abc import Iterable
 
 from stillyou.decision import answers, authority, intake, judging, learning
 from stillyou.decision.device import Device, Journal
@@ -121,9 +122,9 @@ class Engine:
         for device in list(self.journal.waiting):
             device.run_deadline(now)
 
-    def extend_challenges(self, now: float) -> None:
+    def extend_challenges(self, now: float, devices: Iterable[Device] | None = None) -> None:
         """After an outage, give each open challenge its full time again, once."""
-        for device in self.journal.waiting:
+        for device in self.journal.waiting if devices is None else devices:
             challenge = device.record.challenge
             if challenge and challenge.expires is not None and not challenge.extended:
                 challenge.expires, challenge.extended = now + self.policy.answer_within, True

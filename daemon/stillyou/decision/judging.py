@@ -117,7 +117,11 @@ def _judge(items: Sequence[Ready]) -> list[Opinion | None]:
 def _act(item: Ready, opinion: Opinion | None) -> None:
     device, signal, hop, now = item
     record = device.record
-    current = device.user.models.current(signal).model.id
+    model = device.user.wanted(signal)[0]
+    current, guards = model.model.id, model.course(hop.context).guards
+    if not guards and not device.user.enrolled:
+        learning.keep_lesson_open(device, signal, now)
+        return
     best, doubt = (opinion[1].templates[opinion[0].template], opinion[0].doubt) if opinion else (None, 0.0)
     learnable = current in hop.embeddings and not record.challenge
     if learnable and record.lesson and learning.Student(*item).attend(record.lesson, best, doubt):
@@ -126,31 +130,30 @@ def _act(item: Ready, opinion: Opinion | None) -> None:
         learning.Student(*item).enrol()
         _note_learned(device, now)
     elif opinion and best:
-        _weigh(item, opinion, best)
+        _weigh(item, opinion, best, guards)
         if learnable and best.model != current and not record.challenge:
             learning.Student(*item).succeed(best, doubt)
-    elif signal == "keys" or record.last_evidence is None:  # an unknown posture is no cause for a report
+    elif guards and (signal == "keys" or record.last_evidence is None):  # one unknown posture is no cause to report
         why = "not_first_device" if record.state == "enrolling" else "no_template"
-        lacking = any(model.model.id not in hop.embeddings for model in device.user.wanted(signal))
+        lacking = any(wanted.model.id not in hop.embeddings for wanted in device.user.wanted(signal))
         _count_unscored(device, "model_missing" if lacking else why, hop.size, now)
 
 
-def _weigh(item: Ready, opinion: Opinion, best: Template) -> None:
+def _weigh(item: Ready, opinion: Opinion, best: Template, guards: bool) -> None:
     (device, signal, hop, now), (verdict, gallery, window) = item, opinion
     record, doubt = device.record, verdict.doubt
-    record.last_evidence, record.unscored, record.unscorable = now, 0, None
     device.tally[signal] += hop.size
     window.calm = window.calm + 1 if doubt < evidence.CALM else 0
     window.unfollowed += 1
-    if record.challenge:  # trust only falls now
-        record.doubts[signal] = max(doubt, record.doubts.get(signal, (0.0, now))[0]), now
-        device.note_doubt(now, evidence.fuse(record.doubts))
+    if guards:
+        record.last_evidence, record.unscored, record.unscorable = now, 0, None
+    if (guards and not record.challenge) or doubt > record.doubts.get(signal, (0.0, now))[0]:
+        record.doubts[signal] = doubt, now
+    device.note_doubt(now, fused := evidence.fuse(record.doubts))
+    if record.challenge:
         if doubt >= device.threshold:
             _press(device, hop.weight, now)
-        return
-    record.doubts[signal] = doubt, now
-    device.note_doubt(now, fused := evidence.fuse(record.doubts))
-    if fused >= device.threshold:
+    elif fused >= device.threshold:
         cause = signal if doubt >= device.threshold else "both"
         device.suspect(now, cause, window, differences=_differences(gallery.signal, best, window))
     elif verdict.familiar:

@@ -31,6 +31,15 @@ def notice_input(device: Device, lesson: Lesson, signal: str, now: float) -> Non
         device.record.lesson = None
 
 
+def keep_lesson_open(device: Device, signal: str, now: float) -> bool:
+    """Evidence puts off the pause that ends a lesson. False if it has ended for this signal."""
+    lesson = device.record.lesson
+    if not lesson or now > lesson.closes[signal]:
+        return False
+    lesson.closes[signal] = min(now + ENDING_PAUSE, lesson.opened + LONGEST_LESSON)
+    return True
+
+
 class Student:
     """One device, learning from one hop that its window already holds."""
 
@@ -53,9 +62,9 @@ class Student:
     def attend(self, lesson: Lesson, best: Template | None, doubt: float) -> bool:
         """Learn from what follows a verification. True while that vouches for the input, which is then not judged."""
         course = self.model.course(self.context)
-        if self.now > lesson.closes[self.signal] or not (lesson.verified or self.context in lesson.exercises):
+        covered = lesson.verified or self.context in lesson.exercises
+        if not covered or not keep_lesson_open(self.device, self.signal, self.now):
             return False
-        lesson.closes[self.signal] = min(self.now + ENDING_PAUSE, lesson.opened + LONGEST_LESSON)
         exercise = lesson.exercises.setdefault(self.context, Exercise())
         vouched = not exercise.concluded
         template = _written(self.device, exercise.template)

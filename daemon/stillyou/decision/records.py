@@ -101,6 +101,7 @@ class DeviceRecord(Struct, kw_only=True):
     online: bool = True
     unscorable: str | None = None
     unscored: int = 0  # keys or motion hops since the last that could be scored
+    position: int = 0  # in a cluster, the stream's time stamp on its last message
     machine_keys: tuple[float, float] = (0.0, 0.0)  # how many lately, and when
 
 

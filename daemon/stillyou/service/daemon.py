@@ -54,6 +54,7 @@ class Daemon:
         self.fleet.load_deadlines()
         self.metrics = Metrics(self.database)
         self.pipeline = pipeline = Pipeline(self.fleet, self.metrics, config.keep_events)
+        self.listeners = pipeline.listeners
         self.metrics.gauge("stillyou_broker_connected", "1 while subscribed", lambda: pipeline.connected)
         self.metrics.gauge("stillyou_store_failing", "1 while writes fail", lambda: bool(pipeline.store_trouble))
         self.metrics.gauge("stillyou_backlog", "Messages waiting to be scored", lambda: pipeline.inbox.backlog)
@@ -81,6 +82,14 @@ class Daemon:
             with suppress(ConnectionError, StoreError, TimeoutError):
                 await asyncio.wait_for(publisher.flush(), 2)
         log.info("stopped")
+
+    async def submit(self, device: str, kind: str, payload: bytes) -> None:
+        """Feed a message that came by another way than MQTT, and wait until it is handled. Raises `BadMessage`."""
+        await self.pipeline.handle(device, kind, payload)
+
+    async def timeline(self, device: str) -> list[tuple[float, float]]:
+        """A device's recent trust, as (time, trust). It is held in memory only."""
+        return self.pipeline.timeline(device)
 
     async def _connect(self, stack: AsyncExitStack) -> tuple[Link, Publisher]:
         def on_connected(connected: bool) -> None:

@@ -61,6 +61,17 @@ class Pipeline:
         if kind != "status" or not self._wills.holds(message):
             self._enqueue(message)
 
+    async def handle(self, device: str, kind: str, payload: bytes) -> None:
+        """Submit a message and wait for its fate. Raises `BadMessage`."""
+        fate: asyncio.Future[BadMessage | None] = self._loop.create_future()
+        self.submit(device, kind, payload, fate.set_result)
+        if refusal := await asyncio.shield(fate):
+            raise BadMessage(refusal.reason, refusal.detail)
+
+    def timeline(self, name: str) -> list[tuple[float, float]]:
+        device = self.engine.devices.get(name)
+        return device.trust_over_time() if device else []
+
     def _enqueue(self, message: Message) -> None:
         if refusal := self.inbox.put(message, self._loop.time()):
             self._conclude(message, refusal)

@@ -49,6 +49,7 @@ class Course(NamedTuple):
     enrol: float  # before a first template is complete
     grace: float  # after a verification, learned without being judged; a further template is complete then
     most: float  # after a verification or the start of enrolment, learned at all
+    guards: bool = True  # false if it is too weak to guard a device alone: it then neither enrols nor lowers doubt
 
 
 class Verdict(NamedTuple):
