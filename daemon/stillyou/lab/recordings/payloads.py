@@ -1,0 +1,49 @@
+"""A recording's rows as the messages that a device would have sent."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from stillyou.lab.recordings.tables import AXES
+
+Columns = dict[str, NDArray[Any]]
+
+
+class Message(NamedTuple):
+    payload: dict[str, Any]
+    time: float  # of its last row, in milliseconds on the recording's clock
+    size: float  # keys, or seconds of motion
+
+
+def keys(rows: pd.DataFrame, size: int) -> Iterator[Message]:
+    """`size` keys at a time."""
+    code, down, up = (rows[name].tolist() for name in ("code", "down", "up"))  # NaN crosses the wire as null
+    for start in range(0, len(rows), size):
+        part = slice(start, start + size)
+        yield Message({"code": code[part], "down": down[part], "up": up[part]}, max(down[part]), len(down[part]))
+
+
+def _tracks(rows: pd.DataFrame) -> dict[str, NDArray[np.float64]]:
+    if "sensor" in rows:
+        tables = {sensor: rows.loc[rows["sensor"] == sensor, ["t", *"xyz"]] for sensor in AXES}
+    else:
+        tables = {sensor: rows[["t", *axes]] for sensor, axes in AXES.items() if axes[0] in rows}
+    return {sensor: table.dropna().to_numpy(float).T for sensor, table in tables.items()}
+
+
+def motion(rows: pd.DataFrame, seconds: float) -> Iterator[Message]:
+    """So many seconds at a time, from rows in order of time."""
+    tracks = _tracks(rows)
+    times = tracks["accel"][0]
+    if not len(times):
+        return
+    step = float(np.median(np.diff(np.unique(times)))) if times[-1] > times[0] else 0.0
+    for number in np.unique((times - times[0]) // (1000 * seconds)):
+        bounds = times[0] + 1000 * seconds * np.array([number, number + 1])
+        parts = {sensor: track[:, slice(*track[0].searchsorted(bounds))] for sensor, track in tracks.items()}
+        payload = {sensor: dict(zip("txyz", part.tolist(), strict=True)) for sensor, part in parts.items() if part.size}
+        sent = parts["accel"][0]
+        yield Message(payload, sent[-1], (sent[-1] - sent[0] + step) / 1000)

@@ -1,0 +1,79 @@
+"""Public datasets as their publishers give them out, turned into our own tables."""
+
+import re
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from stillyou.lab.recordings.cells import numbers, refuse
+
+Converter = Callable[[pd.DataFrame], pd.DataFrame]
+
+TEXTS = ("downevent",)
+SVC2004 = re.compile(r"U(\d+)S(\d+)\.txt", re.IGNORECASE)
+SVC2004_GENUINE = 20
+_CMU_KEYS = {"period": ".", "five": "5", "shift.r": "R", "return": "enter"}
+_HAND = re.compile(r"(.+)-((?:dorsal|palmar)-(?:left|right))")
+
+
+def _aalto(table: pd.DataFrame) -> pd.DataFrame:
+    names = {"participant_id": "subject", "test_section_id": "session", "press_time": "down", "release_time": "up"}
+    return table.rename(columns=names).assign(day=0)
+
+
+def _klicke(table: pd.DataFrame) -> pd.DataFrame:
+    keys = table["downevent"].str.replace(r"^\\(.)", r"\1", regex=True)  # a quote and a backslash come escaped
+    typed = ~keys.str.lower().str.endswith("click")
+    return pd.DataFrame({"code": keys, "down": table["downtime"], "up": table["uptime"]})[typed]
+
+
+def _cmu(table: pd.DataFrame) -> pd.DataFrame:
+    """A row for each entry, with the seconds of each hold and from each press to the next."""
+    holds, steps = ([name for name in table.columns if name.startswith(prefix)] for prefix in ("h.", "dd."))
+    if len(holds) != len(steps) + 1:
+        raise refuse("it needs an H column for each key, and a DD column between each two")
+    ms = 1000 * pd.DataFrame(numbers(table, holds + steps))
+    down = np.pad(ms[steps].to_numpy().cumsum(1), ((0, 0), (1, 0)))
+    entries = pd.DataFrame(numbers(table, ["sessionindex", "rep"]))
+    taps = pd.DataFrame({"subject": table["subject"], "entry": 50 * (entries["sessionindex"] - 1) + entries["rep"] - 1})
+    return taps.loc[taps.index.repeat(len(holds))].assign(
+        code=[_CMU_KEYS.get(name[2:], name[2:]) for name in holds] * len(table),
+        down=down.ravel().round(1),
+        up=(down + ms[holds].to_numpy()).ravel().round(1),
+    )
+
+
+_BY_HEADER: dict[str, Converter] = {
+    "participant_id test_section_id press_time release_time keycode": _aalto,
+    "downtime uptime downevent": _klicke,
+    "subject sessionindex rep h.period": _cmu,
+}
+
+
+def converter(headings: Collection[str]) -> Converter | None:
+    return next((convert for needs, convert in _BY_HEADER.items() if set(needs.split()) <= set(headings)), None)
+
+
+def svc2004(path: Path, subject: int, sample: int) -> pd.DataFrame:
+    """The count of points, then a point a line: x, y, time and pen state, and in Task 2 two angles and the pressure."""
+    try:
+        count, *lines = filter(str.strip, path.read_text("utf-8-sig").splitlines())
+        points = np.loadtxt(lines, np.int64, ndmin=2) if lines else np.empty((0, 0))
+        whole = len(points) == int(count) and points.shape[1] in (4, 7)
+    except ValueError:
+        whole = False
+    if not whole:
+        raise refuse("an SVC2004 file holds the count of its points, and then that many lines of 4 or 7 whole numbers")
+    table = pd.DataFrame({"x": points[:, 0], "y": points[:, 1], "t": points[:, 2] - points[0, 2]})
+    table = table.assign(subject=subject, sample=sample, genuine=sample <= SVC2004_GENUINE)
+    table["stroke"] = np.cumsum(points[:, 3] == 0) - 1
+    return table.assign(pressure=points[:, 6]) if points.shape[1] == 7 else table
+
+
+def photos(paths: list[Path]) -> pd.DataFrame:
+    """A folder for each person. 11K Hands adds the side to the folder's name, and sides are not compared."""
+    folders = [path.absolute().parent.name for path in paths]
+    owners = [match.groups() if (match := _HAND.fullmatch(folder)) else (folder, "") for folder in folders]
+    return pd.DataFrame(owners, columns=["subject", "side"]).assign(path=[str(path) for path in paths])
