@@ -1,0 +1,67 @@
+"""A local program, run without a shell, that reads the event on its standard input."""
+
+import asyncio
+import os
+import shutil
+import signal
+from asyncio.subprocess import DEVNULL, PIPE
+from contextlib import suppress
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from stillyou.actions.base import Action, EventTypes, Failed, Integration, Notice
+from stillyou.messages.duration import Duration
+
+# The rest of the daemon's environment may hold secrets.
+INHERITED = (
+    *("PATH", "HOME", "USER", "LANG", "TZ"),
+    *("DISPLAY", "XAUTHORITY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"),
+)
+
+
+class Command(Integration, frozen=True, kw_only=True, tag="command"):
+    run: Annotated[tuple[str, ...], Meta(min_length=1)]
+    events: EventTypes = ("lock",)
+    expires: Duration = Duration("5m")  # a late lock would strike the owner
+
+    def open(self) -> Action:
+        return _Runner(*self.run)
+
+
+class _Runner(Action):
+    def __init__(self, program: str, *arguments: str) -> None:
+        if not (found := shutil.which(program)):
+            raise ValueError("run must be a list that starts with an executable program: no shell splits it into words")
+        self._program, self._arguments = found, arguments
+
+    async def send(self, notice: Notice) -> None:
+        event = notice.event
+        environment = {name: os.environ[name] for name in INHERITED if name in os.environ}
+        for field in ("id", "type", "device", "user", "reason"):
+            environment[f"STILLYOU_EVENT_{field.upper()}"] = getattr(event, field)
+        environment["STILLYOU_EVENT_ENFORCE"] = str(event.enforce).lower()
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *(self._program, *self._arguments),
+                stdin=PIPE,
+                stdout=DEVNULL,
+                stderr=DEVNULL,
+                env=environment,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Failed(f"cannot run {self._program}: {error.strerror}") from None
+        try:
+            assert process.stdin
+            with suppress(ConnectionError, RuntimeError):  # it has ended without reading; uvloop raises the second
+                process.stdin.write(msgspec.json.encode(event) + b"\n")
+            process.stdin.close()
+            status = await process.wait()
+        except asyncio.CancelledError:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise
+        if status:
+            raise Failed(f"{self._program} ended with status {status}")
