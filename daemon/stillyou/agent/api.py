@@ -1,0 +1,50 @@
+"""The two things that the agent asks of the daemon's HTTP side."""
+
+import aiohttp
+import msgspec
+
+from stillyou.agent.errors import Fault
+from stillyou.agent.settings import Settings
+from stillyou.connection import tls_context
+from stillyou.verifiers.model import BadModel, Model
+
+MAX_BYTES = 64 * 1024 * 1024
+
+
+class _Link(msgspec.Struct):
+    url: str
+
+
+async def model(settings: Settings, model_id: str) -> Model:
+    try:
+        return Model.unpack(await _ask(settings, "GET", f"models/{model_id}"), model_id, settings.url)
+    except BadModel as error:
+        raise Fault(str(error)) from None
+
+
+async def challenge_page(settings: Settings) -> str:
+    """Always on the configured daemon, since the desktop would open any kind of URL."""
+    try:
+        link = msgspec.json.decode(await _ask(settings, "POST", f"devices/{settings.device}/links"), type=_Link)
+    except msgspec.DecodeError:
+        raise Fault(f"{settings.url} did not answer as a stillyou daemon does") from None
+    return f"{settings.url.rstrip('/')}/challenge#{link.url.partition('#')[2]}"
+
+
+async def _ask(settings: Settings, method: str, path: str) -> bytes:
+    url, body = f"{settings.url.rstrip('/')}/v1/{path}", bytearray()
+    headers = {"Authorization": aiohttp.BasicAuth(settings.device, settings.password(), "utf-8").encode()}
+    try:
+        async with (
+            aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout(connect=5, sock_read=10)) as session,
+            session.request(method, url, ssl=tls_context(settings.ca_file), allow_redirects=False) as response,
+        ):
+            if response.status >= 300:
+                raise Fault(f"the daemon answers {url} with {response.status} {response.reason}")
+            async for part in response.content.iter_any():
+                body += part
+                if len(body) > MAX_BYTES:
+                    raise Fault(f"the daemon's answer to {url} is over {MAX_BYTES >> 20} MB")
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise Fault(f"cannot reach the daemon at {settings.url}: {str(error) or 'it does not answer'}") from None
+    return bytes(body)

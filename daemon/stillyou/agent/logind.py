@@ -1,0 +1,80 @@
+"""A user's graphical session, as logind knows it."""
+
+import os
+from collections.abc import Callable
+from typing import NamedTuple
+
+from stillyou.agent.bus import Service
+from stillyou.agent.errors import Fault
+
+MANAGER, SESSION = "org.freedesktop.login1.Manager", "org.freedesktop.login1.Session"
+
+
+class Session(NamedTuple):
+    path: str
+    type: str  # x11 or wayland
+    seat: str
+    display: str
+    active: bool
+    locked: bool
+
+    @property
+    def in_use(self) -> bool:
+        return self.active and not self.locked
+
+
+class Logind:
+    """`on_change` is a hint to ask again. No signal's content is believed, since any local user can send us one."""
+
+    def __init__(self, on_change: Callable[[], None] = lambda: None) -> None:
+        self._service = Service("org.freedesktop.login1", system=True, on_signal=lambda _: on_change())
+        self._delay: int | None = None
+
+    async def find(self, uid: int) -> Session | None:
+        """The user's graphical session at this machine's own screen; the active one, if there are several."""
+        sessions = [session for path in await self._paths(uid) if (session := await self.read(path))]
+        return max(sessions, key=lambda session: session.active, default=None)
+
+    async def read(self, path: str) -> Session | None:
+        """None once it has ended."""
+        try:
+            facts = await self._service.get_all(SESSION, path)
+        except Fault:
+            if path in await self._paths():
+                raise
+            return None
+        seat, graphical = facts["Seat"][0], facts["Type"] in ("x11", "wayland") and facts["Class"] == "user"
+        if not (seat and graphical) or facts["State"] == "closing":
+            return None
+        return Session(path, facts["Type"], seat, facts["Display"], facts["Active"], facts["LockedHint"])
+
+    async def lock(self, session: Session) -> None:
+        """Ask the desktop to lock. logind does not know whether anything listens."""
+        await self._service.send("Lock", path=session.path, interface=SESSION)
+
+    async def departure(self) -> str | None:
+        """What the machine is about to do, as a reason for `in/status`."""
+        for reason, name in {"shutdown": "PreparingForShutdown", "suspend": "PreparingForSleep"}.items():
+            if await self._service.get(MANAGER, name):
+                return reason
+        return None
+
+    async def delay_departure(self) -> None:
+        """Have a suspend or a shutdown wait, for a few seconds at most, until `allow_departure`."""
+        if self._delay is None:
+            lock = "sleep:shutdown", "stillyou", "To tell the daemon that this device is leaving", "delay"
+            reply = await self._service.send("Inhibit", "ssss", *lock, interface=MANAGER)
+            self._delay = reply.unix_fds[reply.body[0]]
+
+    def allow_departure(self) -> None:
+        if self._delay is not None:
+            os.close(self._delay)
+            self._delay = None
+
+    def close(self) -> None:
+        self.allow_departure()
+        self._service.close()
+
+    async def _paths(self, uid: int | None = None) -> list[str]:
+        listed = (await self._service.send("ListSessions", interface=MANAGER)).body[0]
+        return [path for _, owner, _, _, path in listed if uid in (None, owner)]

@@ -1,0 +1,92 @@
+"""The agent's config file, and where it keeps things."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+import msgspec
+import platformdirs
+from msgspec import Meta, Struct, structs
+
+from stillyou.agent.errors import Fault
+from stillyou.connection import Login, address, tls_context
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    device: Annotated[str, Meta(pattern=r"^[a-z0-9_-]{1,64}\Z")]
+    password_file: str = "agent-password"
+    broker: str = "mqtt://127.0.0.1:1883"
+    url: str = "http://127.0.0.1:8321"
+    prefix: Annotated[str, Meta(pattern=r"^[\w.-]+(/[\w.-]+)*\Z")] = "stillyou"
+    ca_file: str | None = None
+    lock_command: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not _private(self.broker):
+            raise ValueError("broker must be mqtts://host:port, or mqtt:// on this machine")
+        daemon = urlsplit(self.url)
+        if not self.url.startswith("http") or not _private(f"mqtt{daemon.scheme[4:]}://{daemon.netloc}"):
+            raise ValueError("url must be https://host:port, or http:// on this machine")
+
+    def login(self) -> Login:
+        host, port, tls = address(self.broker, allow_plaintext=False)
+        try:
+            return Login(host, port, tls_context(self.ca_file) if tls else None, self.device, self.password())
+        except ValueError as error:
+            raise Fault(str(error)) from None
+
+    def password(self) -> str:
+        path = Path(self.password_file)
+        try:
+            if path.stat().st_mode & 0o077:
+                raise Fault(f"other users can open {path}; run: chmod 600 {path}")
+            words = path.read_text("utf-8-sig").split()
+        except OSError as error:
+            raise Fault(f"cannot read the device's password from {path}: {error.strerror}") from None
+        except UnicodeError:
+            words = []
+        if len(words) != 1 or not words[0].isprintable() or len(words[0]) > 8192:
+            raise Fault(f"{path} must hold the device's password alone, as one line of UTF-8")
+        return words[0]
+
+
+def _private(broker: str) -> bool:
+    """Whether this is a sound address that nobody on the network can listen to."""
+    try:
+        return bool(address(broker, allow_plaintext=False))
+    except ValueError:
+        return False
+
+
+def default_file() -> Path:
+    return platformdirs.user_config_path("stillyou") / "agent.yaml"
+
+
+def model_cache() -> Path:
+    return platformdirs.user_cache_path("stillyou") / "models"
+
+
+def runtime_folder() -> Path:
+    if not (folder := os.environ.get("XDG_RUNTIME_DIR")):
+        raise Fault("XDG_RUNTIME_DIR is not set; run this as yourself in your desktop session, without sudo")
+    return Path(folder) / "stillyou"
+
+
+def load(path: Path | None = None) -> Settings:
+    """The files that it names are relative to its own folder."""
+    path = (path or default_file()).absolute()
+    try:
+        settings = msgspec.yaml.decode(path.read_bytes(), type=Settings)
+    except FileNotFoundError:
+        raise Fault(f"there is no {path}; set this desktop up with: stillyou install") from None
+    except OSError as error:
+        raise Fault(f"cannot read {path}: {error.strerror}") from None
+    except msgspec.ValidationError as error:
+        raise Fault(f"{path}: {error}".replace("$.", "")) from None
+    except (ValueError, RecursionError) as error:  # its own text would quote the line
+        mark = getattr(error.__context__, "problem_mark", None)
+        raise Fault(f"{path}{f', line {mark.line + 1}' if mark else ''} is not valid YAML in UTF-8") from None
+    files = {"password_file": settings.password_file, "ca_file": settings.ca_file}
+    beside = {key: str(path.parent / Path(name).expanduser()) for key, name in files.items() if name}
+    return structs.replace(settings, **beside)

@@ -1,0 +1,1 @@
+"""Setting a machine up, undoing that, and finding out what is wrong with it."""
