@@ -44,12 +44,12 @@ def address(url: str, *, allow_plaintext: bool) -> tuple[str, int, bool]:
     if not host or not port or parts.scheme not in _PORTS or parts.path.strip("/") or parts.query or parts.fragment:
         raise ValueError("the broker's URL must be mqtt://host:port or mqtts://host:port")
     tls = parts.scheme == "mqtts"
-    if not (tls or allow_plaintext or _is_loopback(host)):
+    if not (tls or allow_plaintext or is_loopback(host)):
         raise ValueError(f"typing would travel to {host} unencrypted; use mqtts://, or set allow_plaintext")
     return host, port, tls
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -99,10 +99,11 @@ class Connection:
         on_connected: Callable[[bool], None],
         *,
         will: tuple[str, bytes] | None = None,
+        retain_will: bool = False,
         ping_seconds: float = 10.0,
     ) -> None:
         self._login, self._subscription, self._will, self._ping_seconds = login, subscription, will, ping_seconds
-        self._on_message, self._on_connected = on_message, on_connected
+        self._on_message, self._on_connected, self._retain_will = on_message, on_connected, retain_will
         # Unguessable, so that nobody can displace us; kept, so that a reconnection displaces our own dead connection.
         self._client_id = "stillyou" + secrets.token_urlsafe(32).replace("-", "").replace("_", "")[:15]
         self._writer: asyncio.StreamWriter
@@ -197,7 +198,7 @@ class Connection:
         header.clean_session_flag = True
         header.username_flag, header.password_flag = login.username is not None, login.password is not None
         if self._will:
-            header.will_flag, header.will_qos = True, 1
+            header.will_flag, header.will_qos, header.will_retain_flag = True, 1, self._retain_will
         payload = ConnectPayload(self._client_id, will_topic, will, login.username, login.password)
         return bytes(ConnectPacket(None, header, payload).to_bytes())
 

@@ -64,7 +64,7 @@ class Daemon:
         for device in self.devices:
             device.close()
         self.kill()
-        print(self.log.read_text())
+        print(*dict.fromkeys(self.log.read_text().splitlines()), sep="\n")
 
     def start(self):
         with self.log.open("a") as log:

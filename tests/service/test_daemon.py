@@ -1,6 +1,7 @@
 """The real daemon, on its own broker and on Mosquitto."""
 
 import json
+import subprocess
 from contextlib import ExitStack
 
 import pytest
@@ -29,7 +30,8 @@ def enrolled(daemon, name="laptop", **options):
 
 
 def stored_bytes(daemon):
-    return b"".join(path.read_bytes() for path in daemon.state_dir.iterdir())
+    """Read by another process: closing the database's file here would drop this process's locks on it."""
+    return subprocess.check_output(["cat", *daemon.state_dir.iterdir()])
 
 
 def test_a_real_person_enrols_and_passes_and_another_is_locked_out(daemon):

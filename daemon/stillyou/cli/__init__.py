@@ -1,24 +1,38 @@
 """The command line: thin commands, one module to a group. Each imports what it needs only when it runs."""
 
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from stillyou.cli import demo, device, serve, user
+from stillyou.cli import agent, demo, device, doctor, install, integrations, serve, store, user, web
 from stillyou.messages.wire import BadMessage
 from stillyou.service.errors import Problem
 from stillyou.verifiers.model import BadModel
 
-EXTRAS = {"pandas": "lab", "pyarrow": "lab", "sklearn": "lab", "matplotlib": "lab", "torch": "train", "onnx": "train"}
+EXTRAS = {
+    "cluster": ("bcrypt", "nats", "psycopg"),
+    "lab": ("matplotlib", "pandas", "pyarrow", "sklearn"),
+    "train": ("onnx", "torch"),
+}
 
 # A traceback with local variables could show what someone typed.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(demo.demo)
-app.command()(serve.serve)
-app.add_typer(device.app, name="device")
-app.add_typer(user.app, name="user")
+PANELS: dict[str, list[Callable[..., None]]] = {
+    "Run": [demo.demo, serve.serve, web.console, install.install, install.uninstall, doctor.doctor],
+    "Manage": [store.backup, store.restore, store.nats_accounts],
+}
+for panel, commands in PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+device.app.command()(web.link)
+app.add_typer(agent.app, name="agent", rich_help_panel="Run")
+app.add_typer(device.app, name="device", rich_help_panel="Manage")
+app.add_typer(user.app, name="user", rich_help_panel="Manage")
+app.add_typer(web.token, name="token", rich_help_panel="Manage")
+app.add_typer(integrations.app, name="integration", rich_help_panel="Manage")
 
 
 @app.callback(invoke_without_command=True)
@@ -35,6 +49,6 @@ def main() -> None:
     except (Problem, BadMessage, BadModel) as problem:
         sys.exit(f"stillyou: {problem}")
     except ModuleNotFoundError as missing:
-        if not (extra := EXTRAS.get(missing.name or "")):
+        if not (extra := next((extra for extra, modules in EXTRAS.items() if missing.name in modules), None)):
             raise
         sys.exit(f"stillyou: this needs {missing.name}; in the checkout, run: pip install '.[{extra}]'")

@@ -1,6 +1,7 @@
 """`stillyou device`."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,14 +17,18 @@ from stillyou.cli.common import (
 )
 from stillyou.decision.records import DeviceKind
 
+if TYPE_CHECKING:
+    from stillyou.service.operator import Login
+
 app = typer.Typer(no_args_is_help=True, help="Register and manage devices, whether or not the daemon is running.")
 
+Names = Annotated[list[str], typer.Argument(metavar="NAME...")]
 SkipBroker = Annotated[bool, typer.Option("--skip-broker", help="Erase even though the broker cannot be reached.")]
 
 
 @app.command()
 def add(
-    names: Annotated[list[str], typer.Argument(metavar="NAME...")],
+    names: Names,
     user: Annotated[str | None, typer.Option(help="Whose they are. By default, each has a user of its name.")] = None,
     kind: Annotated[DeviceKind, typer.Option(help="An agent may report logins; a phone only alerts.")] = "generic",
     monitor: Annotated[bool, typer.Option("--monitor", help="Decide as usual, but enforce nothing.")] = False,
@@ -32,7 +37,16 @@ def add(
     state_dir: StateDir = None,
 ) -> None:
     """Register devices, and print their passwords this once."""
-    logins = operator(config, state_dir).add(names, user, kind, monitor)
+    _print_logins(operator(config, state_dir).add(names, user, kind, monitor), as_json)
+
+
+@app.command()
+def renew(names: Names, as_json: AsJson = False, config: ConfigFile = None, state_dir: StateDir = None) -> None:
+    """Give devices new passwords, and print them this once. Their profiles stay."""
+    _print_logins(operator(config, state_dir).renew(names), as_json)
+
+
+def _print_logins(logins: Sequence["Login"], as_json: bool) -> None:
     if as_json:
         print_json(login._asdict() for login in logins)
     else:
@@ -117,7 +131,7 @@ def forget(name: str, template: str, config: ConfigFile = None, state_dir: State
 
 @app.command()
 def erase(
-    names: Annotated[list[str], typer.Argument(metavar="NAME...")],
+    names: Names,
     skip_broker: SkipBroker = False,
     config: ConfigFile = None,
     state_dir: StateDir = None,

@@ -39,7 +39,8 @@ def begin(device: Device, answer: Answer, now: float) -> Attempt | None:
         if answer.method not in challenge.methods:
             raise BadMessage("method_not_offered", f"this challenge cannot be answered with '{answer.method}'")
     if answer.method == "system":
-        authority.verify(device, now, "system", "agent", learn=True)
+        late = bool(answer.sample and answer.sample.get("late"))  # it no longer says who is typing
+        authority.verify(device, now, "system", "agent", learn=not late)
         return None
     user.record.failures += 1
     user.changed = True
@@ -53,6 +54,8 @@ def settle(device: Device, attempt: Attempt, outcome: Outcome | BadMessage, now:
     if not challenge or challenge.id != attempt.challenge:
         return BadMessage("unknown_challenge", "the challenge ended while the answer was being checked")
     device.journal.urgent.add(device)
+    if isinstance(outcome, BadMessage) and outcome.reason == "site_too_small":  # so the signature has to do
+        outcome = Outcome("passed", attempt.credential)
     current = user.record.methods.get(attempt.method) == attempt.credential
     if current and isinstance(outcome, Outcome):
         user.record.methods[attempt.method], user.changed = outcome.credential, True

@@ -22,6 +22,11 @@ INPUTS: dict[str, tuple[str, type[Input]]] = {
 }
 
 ORDINARY_EXITS = {"suspend", "logout", "shutdown"}
+FAILURES = {
+    "connection_lost": "the device stopped without an ordinary reason",
+    "capture_failed": "the device can no longer capture input",
+    "lock_failed": "the device could not lock its screen",
+}
 
 
 def cut(device: Device, signal: str, message: Input) -> list[Hop]:
@@ -64,7 +69,5 @@ def note_status(device: Device, status: Status, now: float) -> None:
     """A device that had not said goodbye, and stops without an ordinary reason, is reported."""
     was_online, device.record.online = device.record.online, status.online
     if was_online and not status.online and status.reason not in ORDINARY_EXITS:
-        if status.reason == "capture_failed":
-            device.emit("silent", now, "capture_failed", "the device can no longer capture input")
-        else:
-            device.emit("silent", now, "connection_lost", "the device stopped without an ordinary reason")
+        reason = status.reason if status.reason in FAILURES else "connection_lost"
+        device.emit("silent", now, reason, FAILURES[reason])

@@ -1,14 +1,17 @@
 """The demo's script: an owner enrols and works, then an intruder takes over."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
 from rich.console import Console
 
 from stillyou.client import Client
+from stillyou.decision.records import DeviceKind
 from stillyou.demo import stage
+from stillyou.demo.offer import offer
+from stillyou.demo.phone import Walker
 from stillyou.demo.typist import Typist
 from stillyou.messages.events import DeviceState, Event, EventType
 from stillyou.service.errors import Problem
@@ -81,11 +84,25 @@ async def _laptop(client: Client) -> None:
     await scene.listen()
 
 
+async def _phone(client: Client) -> None:
+    scene, owner, thief = Scene(client, "motion", "s"), Walker(0), Walker(1)
+    await scene.listen()
+    say("\n[bold]A simulated owner walks with a phone, and is enrolled.[/]")
+    await scene.play(owner.message, 60, 12, "enrolled")
+    await scene.play(owner.message, 15, 2)
+    say("\n[bold]A simulated thief walks off with it. A phone cannot answer, so it only alerts.[/]")
+    await scene.play(thief.message, 8, 8, "reauth")
+
+
 async def _run() -> None:
     say("The daemon, its broker and its models are real. The people are [bold]simulated[/], and sped up.")
-    async with stage.running() as running, running.device("laptop", "agent") as laptop:
-        await laptop.ready(30)
-        await _laptop(laptop)
+    async with stage.running() as running:
+        scripts: dict[DeviceKind, Callable[[Client], Awaitable[None]]] = {"agent": _laptop, "phone": _phone}
+        for kind, script in scripts.items():
+            async with running.device(f"simulated-{kind}", kind) as client:
+                await client.ready(30)
+                await script(client)
+        await offer(running)
 
 
 def main() -> None:

@@ -10,27 +10,37 @@ import platformdirs
 import yaml
 from msgspec import Meta, Struct
 
+from stillyou.actions import AnyIntegration
 from stillyou.decision.policy import Policy
 from stillyou.messages.duration import Duration
+from stillyou.service.cluster.settings import ClusterSettings
 from stillyou.service.errors import Problem
+from stillyou.service.http.settings import HttpSettings
 from stillyou.service.mqtt.settings import BrokerSettings
 
 DEFAULT_FILES = (platformdirs.user_config_path("stillyou") / "config.yaml", Path("/etc/stillyou/config.yaml"))
 STARTED = "started.json"
 
 
-class HttpSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    port: Annotated[int, Meta(ge=1, le=65535)] = 8321
-
-
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     state_dir: Path = platformdirs.user_state_path("stillyou")
+    database: Annotated[str, Meta(pattern="^postgresql://")] | None = None  # instead of SQLite in the state folder
     broker: BrokerSettings = BrokerSettings()
+    cluster: ClusterSettings | None = None
     http: HttpSettings = HttpSettings()
     policy: Policy = Policy()
+    integrations: tuple[AnyIntegration, ...] = ()
     models: dict[Literal["keys", "motion"], Path] = {}
     keep_events: Duration = Duration("30d")
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    def __post_init__(self) -> None:
+        if self.database and re.search(r"//[^/@]*:[^/@]*@|password=", self.database):
+            raise ValueError("database may not hold a password; put it in the file that PGPASSFILE names")
+        if self.cluster:
+            self.cluster.tls(self.broker.allow_plaintext)
+            if not (self.database and self.broker.url):
+                raise ValueError("cluster needs database, and broker.url for the MQTT port of NATS")
 
 
 def load(path: Path | None = None, overrides: dict[str, Any] | None = None) -> Config:
@@ -115,4 +125,4 @@ def _explain(complaint: str, path: Path | None, lines: dict[str, int]) -> str:
     if unknown := re.match(r"Object contains unknown field `(.*)`", problem):
         place, problem = f"{place}.{unknown[1]}".lstrip("."), "no such setting"
     where = f"{path}, line {lines[place]}: " if place in lines else ""
-    return f"{where}{place or path}: {problem}"
+    return f"{where}{place or path or 'config'}: {problem}"

@@ -9,26 +9,32 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from msgspec import structs
 
 from stillyou.decision.engine import Engine
 from stillyou.decision.models import SIGNALS
 from stillyou.service import http, logs, systemd
+from stillyou.service.cluster.leases import Leases
 from stillyou.service.config import Config
+from stillyou.service.deliveries import Deliveries
 from stillyou.service.errors import Problem, StoreError
 from stillyou.service.fleet import Fleet, open_store
 from stillyou.service.metrics import Metrics
 from stillyou.service.mqtt.link import Link
 from stillyou.service.pipeline import TICK, Pipeline
 from stillyou.service.publisher import Publisher
+from stillyou.service.share import Share
 from stillyou.service.store import library, registry
 from stillyou.service.store.database import private_folder
 
+if TYPE_CHECKING:
+    from stillyou.service.cluster.worker import Worker
+
 log = logging.getLogger(__name__)
 
-RELOADABLE = ("policy", "keep_events", "log_level")
+RELOADABLE = ("policy", "integrations", "keep_events", "log_level")
 
 
 @contextmanager
@@ -50,16 +56,25 @@ class Daemon:
         self.database.check()
         library.stock(self.database, [models.current(name).model for name in SIGNALS])
         self.database.be_impatient()
-        self.fleet = Fleet(self.database, Engine(config.policy, models), announce=False)
+        self.share = Leases(self.database) if config.cluster else Share()
+        self.fleet = Fleet(self.database, Engine(config.policy, models), announce=False, share=self.share)
+        self._worker: Worker | None = None
         self.fleet.load_deadlines()
         self.metrics = Metrics(self.database)
         self.pipeline = pipeline = Pipeline(self.fleet, self.metrics, config.keep_events)
+        self.deliveries = Deliveries(self.database, self.metrics, config.integrations, self.share.leads)
         self.listeners = pipeline.listeners
-        self.metrics.gauge("stillyou_broker_connected", "1 while subscribed", lambda: pipeline.connected)
+        self.listeners.append(self.deliveries.hear)
+        self.metrics.gauge("stillyou_broker_connected", "1 while subscribed", lambda: self.ready)
         self.metrics.gauge("stillyou_store_failing", "1 while writes fail", lambda: bool(pipeline.store_trouble))
         self.metrics.gauge("stillyou_backlog", "Messages waiting to be scored", lambda: pipeline.inbox.backlog)
         self.metrics.gauge("stillyou_unsaved", "Devices to be saved", lambda: len(self.fleet.engine.journal.touched))
         self.metrics.gauge("stillyou_devices_in_memory", "Devices in use", lambda: len(self.fleet.engine.devices))
+
+    @property
+    def ready(self) -> bool:
+        """Whether it is subscribed to devices' input."""
+        return self.pipeline.connected and (not self._worker or self._worker.ready)
 
     async def run(self) -> None:
         """Serve until SIGTERM or SIGINT."""
@@ -68,10 +83,15 @@ class Daemon:
             loop.add_signal_handler(number, handler)
         async with AsyncExitStack() as stack:
             stack.callback(self.database.close)
+            stack.push_async_callback(self.deliveries.close)
             link, publisher = await self._connect(stack)
             await stack.enter_async_context(http.serving(self))
+            parts = [link.run(), publisher.run(), self.deliveries.run(), self._keep_time()]
+            if self._worker:
+                stack.push_async_callback(self._worker.leave)
+                parts.append(self._worker.run())
             tasks = await stack.enter_async_context(asyncio.TaskGroup())
-            for part in (link.run(), publisher.run(), self._keep_time()):
+            for part in parts:
                 stack.callback(tasks.create_task(part).cancel)
             gc.freeze()  # what start-up made need not be searched for garbage again
             log.info("serving from %s", self.config.state_dir)
@@ -85,17 +105,17 @@ class Daemon:
 
     async def submit(self, device: str, kind: str, payload: bytes) -> None:
         """Feed a message that came by another way than MQTT, and wait until it is handled. Raises `BadMessage`."""
-        await self.pipeline.handle(device, kind, payload)
+        await (self._worker or self.pipeline).handle(device, kind, payload)
 
     async def timeline(self, device: str) -> list[tuple[float, float]]:
         """A device's recent trust, as (time, trust). It is held in memory only."""
-        return self.pipeline.timeline(device)
+        return await self._worker.timeline(device) if self._worker else self.pipeline.timeline(device)
 
     async def _connect(self, stack: AsyncExitStack) -> tuple[Link, Publisher]:
         def on_connected(connected: bool) -> None:
             self.pipeline.set_connected(connected)
             if connected:
-                publisher.reconnected()
+                publisher.restate(self.share.partitions())
 
         settings, expel = self.config.broker, None
         try:
@@ -104,10 +124,16 @@ class Daemon:
 
                 broker = await stack.enter_async_context(EmbeddedBroker(settings.port, settings.prefix, self._admits))
                 settings, expel = broker.settings, broker.expel
-            link = Link(settings, self.pipeline.submit, on_connected)
+            link = Link(settings, self.pipeline.submit, on_connected, subscribe=not self.config.cluster)
+            publisher = Publisher(link, self.fleet, self.metrics, expel)
+            if self.config.cluster and isinstance(self.share, Leases):
+                from stillyou.service.cluster import stream, worker
+
+                self._worker = worker.Worker(
+                    stream.Stream(self.config.cluster, settings), self.share, self.pipeline, publisher
+                )
         except (OSError, ValueError) as error:
             raise Problem(str(error)) from None
-        publisher = Publisher(link, self.fleet, self.metrics, expel)
         self.pipeline.listeners.append(publisher.hear)
         self.pipeline.refusal_listeners.append(publisher.hear_refusal)
         return link, publisher
@@ -134,6 +160,7 @@ class Daemon:
         systemd.notify("READY=1")
 
     def _apply(self, wanted: Config) -> None:
+        self.deliveries.configure(wanted.integrations)  # first, since it may refuse
         self.config = config = structs.replace(self.config, **{name: getattr(wanted, name) for name in RELOADABLE})
         logs.configure(config.log_level)
         self.pipeline.keep_events = config.keep_events

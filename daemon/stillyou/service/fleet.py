@@ -1,6 +1,6 @@
 """The engine and the store, kept in step. The daemon and the command line each work through one."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -13,13 +13,14 @@ from stillyou.decision.profiles import User
 from stillyou.messages.events import Event
 from stillyou.service import clock
 from stillyou.service.config import Config
+from stillyou.service.share import Share
 from stillyou.service.store import history, library, registry
 from stillyou.service.store.database import Database
 from stillyou.service.store.schema import changes, devices, users
 
 
 def open_store(config: Config) -> tuple[Database, Models]:
-    database = Database.in_folder(config.state_dir)
+    database = Database.at(config.database) if config.database else Database.in_folder(config.state_dir)
     folders = {str(signal): folder for signal, folder in config.models.items()}
     return database, Models(folders, partial(library.load, database))
 
@@ -40,7 +41,8 @@ class News:
 class Fleet:
     """Holds the devices that are in use. With `announce`, each write is stamped for the daemon to notice."""
 
-    def __init__(self, database: Database, engine: Engine, *, announce: bool) -> None:
+    def __init__(self, database: Database, engine: Engine, *, announce: bool, share: Share | None = None) -> None:
+        self.share = share or Share()
         self.database, self.engine, self._announce = database, engine, announce
         self._versions: dict[Device | User, int] = {}
         self._own_revisions: set[int] = set()
@@ -94,6 +96,7 @@ class Fleet:
         if not due:
             return news
         with self.database.transaction() as connection:
+            self.share.fence(connection, (device.name for device in due))
             news.states, written_users, revision = self._write(connection, due)
             if whole and len(news.states) < len(due):
                 connection.rollback()
@@ -160,7 +163,7 @@ class Fleet:
         for name in stale & self.engine.users.keys():
             self._reload(self.engine.users[name])
         for row in rows:
-            if row.state in ("challenged", "paused"):
+            if row.state in ("challenged", "paused") and self.share.holds(row.name):
                 self.device(row.name)
         self._revision, self._erasures, self._own_revisions = revision, erasures, set()
         return news
@@ -174,13 +177,16 @@ class Fleet:
             stored = set(connection.scalars(select(devices.c.uid)))
         return [name for name, uid in uids.items() if uid not in stored]
 
-    def load_deadlines(self) -> None:
+    def load_deadlines(self) -> list[Device]:
         with self.database.transaction() as connection:
             names = connection.scalars(
                 select(devices.c.name).where(devices.c.state.in_(("challenged", "paused")))
             ).all()
-        for name in names:
-            self.device(name)
+        return [device for name in names if self.share.holds(name) and (device := self.device(name))]
+
+    def release_where(self, chosen: Callable[[str], bool]) -> None:
+        for device in [device for name, device in self.engine.devices.items() if chosen(name)]:
+            self.release(device)
 
     def release(self, device: Device) -> None:
         """Let a device leave memory, with whatever it has not saved; its user follows their last device."""

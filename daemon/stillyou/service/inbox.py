@@ -11,7 +11,8 @@ BYTES_A_MESSAGE = 16_384  # a larger one counts as several
 BACKLOG = 8000.0  # for all devices together; beyond it, those with more than their share are shed
 
 Receipt = Callable[[BadMessage | None], None]
-Message = tuple[str, str, bytes, Receipt | None]  # device, kind, payload, and who waits to hear of its fate
+# device, kind, payload, who waits to hear of its fate, and its position in a cluster's stream
+Message = tuple[str, str, bytes, Receipt | None, int]
 
 FLOOD = BadMessage("flood", f"the device sends more than {RATE:.0f} messages a second")
 OVERLOADED = BadMessage("overloaded", "the daemon has more input than it can score")
@@ -39,7 +40,7 @@ class Inbox:
 
     def put(self, message: Message, now: float) -> BadMessage | None:
         """Returns why the message was not taken, if it was not."""
-        device, kind, payload, _ = message
+        device, kind, payload, _, _ = message
         if len(payload) > (limit := MAX_PHOTO_BYTES if kind == "answer" else MAX_BYTES):
             return too_large(limit)
         if not (allowance := self._allowances.get(device)):

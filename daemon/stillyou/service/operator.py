@@ -57,10 +57,18 @@ class Operator:
 
     def _grant(self, passwords: dict[str, str]) -> None:
         try:
-            accounts.grant(self.config.broker, passwords)
+            self._update_accounts(passwords, ())
         except (ConnectionError, ValueError) as error:
             self._forget(list(passwords))
             raise Problem(f"nothing was added: {error}") from None
+
+    def _update_accounts(self, granted: dict[str, str], revoked: Sequence[str]) -> None:
+        accounts.grant(self.config.broker, granted)
+        accounts.revoke(self.config.broker, revoked)
+        if self.config.cluster:
+            from stillyou.service.cluster import accounts as on_nats
+
+            on_nats.update(self.config.cluster, self.config.broker, granted, revoked)
 
     def clear(self, name: str, *, learn: bool = True, method: str = "operator", by: str = "operator") -> list[Event]:
         """Vouch that the owner is at the device, which ends a challenge, a lock or a pause."""
@@ -74,6 +82,19 @@ class Operator:
 
     def pause(self, name: str, seconds: float, by: str = "operator") -> list[Event]:
         return self.change_device(name, lambda device: authority.pause(device, clock.now(), seconds, by))
+
+    def renew(self, names: Sequence[str]) -> list[Login]:
+        """Give devices new passwords, here and on the broker. Their profiles stay."""
+        fleet = self.fleet()
+        logins = [Login(name, find_device(fleet, name).record.user, secrets.token_hex(20)) for name in names]
+        try:
+            self._update_accounts({login.device: login.password for login in logins}, ())
+        except (ConnectionError, ValueError) as error:
+            raise Problem(f"the passwords could not be changed on the broker: {error}") from None
+        with self.database.transaction() as connection:
+            for login in logins:
+                registry.set_password(connection, login.device, login.password)
+        return logins
 
     def set_monitor(self, name: str, monitor: bool) -> None:
         self.change_device(name, lambda device: setattr(device.record, "monitor", monitor))
@@ -119,7 +140,7 @@ class Operator:
         if unknown := [name for name in names if name not in known]:
             raise NotFound(f"there is no device {unknown[0]!r}")
         try:
-            accounts.revoke(self.config.broker, () if skip_broker else names)
+            self._update_accounts({}, () if skip_broker else names)
         except (ConnectionError, ValueError) as error:
             raise Problem(f"nothing was erased, since the broker could not be cleared: {error}") from None
         self._forget(names)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
@@ -35,6 +35,7 @@ IDLE = 900.0  # until a device leaves memory
 IDLE_IN_DOUBT = 86_400.0
 
 UNKNOWN_DEVICE = BadMessage("unknown_device", "no such device is registered; add it with 'stillyou device add'")
+UNSERVED = BadMessage("overloaded", "no worker serves this device just now; try again")
 FAILED = BadMessage("internal", "the daemon could not handle the message; its log says why")
 
 
@@ -55,9 +56,9 @@ class Pipeline:
         self._checker = ThreadPoolExecutor(1, "answers")
         self._loop = asyncio.get_running_loop()
 
-    def submit(self, device: str, kind: str, payload: bytes, receipt: Receipt | None = None) -> None:
+    def submit(self, device: str, kind: str, payload: bytes, receipt: Receipt | None = None, position: int = 0) -> None:
         """Take a message from any transport. `receipt` hears of it once it is handled or refused."""
-        message = device, kind, payload, receipt
+        message = device, kind, payload, receipt, position
         if kind != "status" or not self._wills.holds(message):
             self._enqueue(message)
 
@@ -104,15 +105,21 @@ class Pipeline:
 
     def _receive(self, message: Message, now: float) -> bool:
         """True if the message needs nothing more than this batch."""
-        name, kind, payload, _ = message
+        name, kind, payload, receipt, position = message
+        if not self.fleet.share.holds(name):  # another worker takes it from the stream
+            if receipt:
+                receipt(UNSERVED)
+            return False
         try:
             if not (device := self.engine.devices.get(name) or self._load(name)):
                 self._conclude(message, UNKNOWN_DEVICE)
-            elif attempt := self.engine.receive(device, kind, payload, now):
-                checked = self._loop.run_in_executor(self._checker, self._check, attempt, device.record.user)
-                checked.add_done_callback(lambda done: self._settle(message, attempt, done))
-            else:
+                return False
+            if position > device.record.position:
+                device.record.position = position
+            if not (attempt := self.engine.receive(device, kind, payload, now)):
                 return True
+            checked = self._loop.run_in_executor(self._checker, self._check, attempt, device.record.user)
+            checked.add_done_callback(lambda done: self._settle(message, attempt, done))
         except BadMessage as refusal:
             self._conclude(message, refusal)
         except Exception as error:
@@ -154,7 +161,7 @@ class Pipeline:
         self._conclude(message, FAILED)
 
     def _conclude(self, message: Message, refusal: BadMessage | None) -> None:
-        device, kind, _, receipt = message
+        device, kind, _, receipt, _ = message
         self.metrics.count_message(kind, refusal)
         if refusal:
             for listener in self.refusal_listeners:
@@ -221,11 +228,17 @@ class Pipeline:
         else:
             self.store_trouble.end()
 
-    def close(self) -> None:
-        """Score and save what is left."""
+    def drain(self) -> None:
         while self._next_batch:
             self._next_batch.cancel()
             self._run_batch()
-        self._checker.shutdown(cancel_futures=True)
+
+    def save(self, names: Container[str]) -> None:
+        """Also what could have waited."""
         self._retry_at = 0.0
-        self.commit(list(self.engine.journal.touched))
+        self.commit([device for device in self.engine.journal.touched if device.name in names])
+
+    def close(self) -> None:
+        self.drain()
+        self._checker.shutdown(cancel_futures=True)
+        self.save(self.engine.devices)

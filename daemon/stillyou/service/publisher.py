@@ -18,6 +18,7 @@ from stillyou.service.fleet import Fleet, News
 from stillyou.service.inbox import Allowance
 from stillyou.service.metrics import Metrics
 from stillyou.service.mqtt.link import Link
+from stillyou.service.share import partition_of
 from stillyou.service.store import history
 from stillyou.service.store.schema import devices
 
@@ -40,7 +41,8 @@ class Publisher:
         self._allowances: dict[str, Allowance] = {}
         self._on_broker: dict[str, str] = {}  # the uid of each device whose state is retained there
         self._restating: list[str] = []
-        self._events_due = self._erasures_due = self._all_due = False
+        self._unstated: set[int] = set()  # partitions
+        self._events_due = self._erasures_due = False
 
     def hear(self, news: News) -> None:
         self._states |= news.states
@@ -59,9 +61,10 @@ class Publisher:
             self._refusals.append((device, msgspec.json.encode(refusal)))
             self._wake.set()
 
-    def reconnected(self) -> None:
-        """The broker may have lost what it retained."""
-        self._all_due = self._events_due = True
+    def restate(self, partitions: Iterable[int]) -> None:
+        """The broker may have lost what it retained, or another worker may have left something untold."""
+        self._unstated.update(partitions)
+        self._events_due = True
         self._wake.set()
 
     async def run(self) -> NoReturn:
@@ -81,10 +84,11 @@ class Publisher:
         """A device's state goes before its events, so that one who hears an event finds the state to match."""
         if self._erasures_due:
             await self._withdraw_erased()
-        if self._all_due:
+        if self._unstated:
             with self._fleet.database.transaction() as connection:
-                self._restating = list(connection.scalars(select(devices.c.name)))
-            self._all_due = False
+                names = connection.scalars(select(devices.c.name))
+                self._restating = list({*self._restating, *(n for n in names if partition_of(n) in self._unstated)})
+            self._unstated.clear()
         states, self._states = self._states, {}
         refusals, self._refusals = self._refusals, []
         await self._publish_states(states)
@@ -98,7 +102,7 @@ class Publisher:
 
     async def _publish_states(self, states: dict[str, bytes]) -> None:
         """Those that are new to the broker, or given as empty, are read from the store."""
-        items = iter(states.items())
+        items = (item for item in states.items() if self._fleet.share.holds(item[0]))
         while some := dict(islice(items, AT_ONCE)):
             if unread := [name for name, state in some.items() if not state or name not in self._on_broker]:
                 query = select(devices.c.name, devices.c.uid, devices.c.status).where(devices.c.name.in_(unread))
@@ -111,7 +115,8 @@ class Publisher:
     async def _publish_events(self) -> None:
         self._events_due = False
         with self._fleet.database.transaction() as connection:
-            events = [pending.event for pending in history.pending(connection, history.MQTT, AT_ONCE)]
+            ours = history.pending(connection, history.MQTT, AT_ONCE, self._fleet.share.partitions())
+        events = [pending.event for pending in ours]
         if not events:
             return
         await _all(self._link.publish(event.device, "event", msgspec.json.encode(event.public())) for event in events)

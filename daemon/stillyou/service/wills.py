@@ -19,7 +19,7 @@ class Wills:
 
     def holds(self, message: Message) -> bool:
         """Given each `in/status`. Any later one overtakes a held will."""
-        device, _, payload, _ = message
+        device, _, payload, _, _ = message
         with suppress(BadMessage):
             status = decode(payload, Status)
             self._drop(device)

@@ -4,8 +4,9 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import URL, Connection, Table, create_engine, event, inspect
+from sqlalchemy import URL, Connection, Table, create_engine, event, inspect, make_url
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
@@ -32,8 +33,7 @@ class Database:
         self.name = str(url.database) if self.is_sqlite else url.render_as_string(hide_password=True)
         self.patience = 10.0  # seconds that a write waits for another
         self._engine = create_engine(url, hide_parameters=True)
-        if self.is_sqlite:
-            event.listen(self._engine, "connect", self._configure)
+        event.listen(self._engine, "connect", self._configure_sqlite if self.is_sqlite else self._configure_postgresql)
         self._migrate()
 
     @classmethod
@@ -46,7 +46,19 @@ class Database:
             raise StoreError(f"cannot create {path}: {error.strerror}") from None
         return cls(URL.create("sqlite", database=str(path)))
 
-    def _configure(self, connection: sqlite3.Connection, _: object) -> None:
+    @classmethod
+    def at(cls, url: str) -> "Database":
+        """libpq finds the password, in the file that PGPASSFILE names or in PGPASSWORD."""
+        parsed = make_url(url).set(drivername="postgresql+psycopg")
+        return cls(parsed.set(query={"connect_timeout": "2", "tcp_user_timeout": "5000", **parsed.query}))
+
+    def _configure_postgresql(self, connection: Any, _: object) -> None:
+        """A process that stands still within a transaction must not hold its locks for long."""
+        connection.execute(f"SET lock_timeout = {max(1000, 1000 * self.patience):.0f}")
+        connection.execute(f"SET idle_in_transaction_session_timeout = {max(2000, 1000 * self.patience):.0f}")
+        connection.commit()
+
+    def _configure_sqlite(self, connection: sqlite3.Connection, _: object) -> None:
         connection.execute(f"PRAGMA busy_timeout = {1000 * self.patience:.0f}")
         connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
 

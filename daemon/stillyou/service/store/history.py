@@ -1,13 +1,14 @@
 """Events, the outbox that delivers them at least once, and daily counts of what was scored."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from stillyou.messages.events import Event
+from stillyou.service.share import partition_of
 from stillyou.service.store.database import Database
 from stillyou.service.store.schema import counts, events, outbox
 
@@ -36,14 +37,18 @@ def record(connection: Connection, new: Sequence[Event]) -> None:
 
 
 def enqueue(connection: Connection, target: str, new: Sequence[Event]) -> None:
-    rows = [{"target": target, "device": event.device, "seq": event.seq, "attempts": 0, "due": 0.0} for event in new]
-    connection.execute(insert(outbox), rows)
+    rows = [{"device": event.device, "seq": event.seq, "partition": partition_of(event.device)} for event in new]
+    connection.execute(insert(outbox).values(target=target, attempts=0, due=0.0), rows)
 
 
-def pending(connection: Connection, target: str, limit: int = 500) -> list[Pending]:
+def pending(
+    connection: Connection, target: str, limit: int = 500, partitions: Collection[int] | None = None
+) -> list[Pending]:
     """Each device's events in their order."""
     its_event = (events.c.device == outbox.c.device) & (events.c.seq == outbox.c.seq)
     query = select(events.c.body, outbox.c.attempts, outbox.c.due).join_from(outbox, events, its_event)
+    if partitions is not None:
+        query = query.where(outbox.c.partition.in_(list(partitions)))
     rows = connection.execute(
         query.where(outbox.c.target == target).order_by(outbox.c.device, outbox.c.seq).limit(limit)
     )

@@ -44,6 +44,10 @@ def admits(connection: Connection, name: str, password: str) -> bool:
     return secret is not None and secrets.compare_digest(secret, digest(password))
 
 
+def set_password(connection: Connection, name: str, password: str) -> None:
+    connection.execute(update(devices).where(devices.c.name == name), {"secret": digest(password)})
+
+
 def unpack(packed: bytes, shape: type[T], what: str) -> T:
     try:
         return msgspec.msgpack.decode(packed, type=shape)

@@ -58,6 +58,7 @@ outbox = Table(
     Column("target", String(64), primary_key=True),
     Column("device", String(64), primary_key=True),
     Column("seq", BigInteger, primary_key=True),
+    Column("partition", Integer, nullable=False),
     Column("attempts", Integer, nullable=False),
     Column("due", Double, nullable=False),
     Index("ix_outbox_due", "target", "due"),
@@ -88,4 +89,20 @@ tokens = Table(
     Column("name", String(64), nullable=False, index=True),  # an operator's token's own, or else its device's
     Column("for_device", Boolean, nullable=False),
     Column("expires", Double),
+)
+
+# A cluster's workers, and which of them serves each partition of the devices.
+workers = Table(
+    "workers",
+    metadata,
+    Column("id", String(32), primary_key=True),
+    Column("renewed", Double, nullable=False),
+)
+
+leases = Table(
+    "leases",
+    metadata,
+    Column("partition", Integer, primary_key=True, autoincrement=False),
+    Column("worker", String(32)),
+    Column("renewed", Double, nullable=False),
 )

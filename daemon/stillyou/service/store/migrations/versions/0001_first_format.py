@@ -49,6 +49,7 @@ def upgrade() -> None:
         Column("target", String(64), primary_key=True),
         Column("device", String(64), primary_key=True),
         Column("seq", BigInteger, primary_key=True),
+        Column("partition", Integer, nullable=False),
         Column("attempts", Integer, nullable=False),
         Column("due", Double, nullable=False),
         Index("ix_outbox_due", "target", "due"),
@@ -74,4 +75,16 @@ def upgrade() -> None:
         Column("for_device", Boolean, nullable=False),
         Column("expires", Double),
     )
+    op.create_table(
+        "workers",
+        Column("id", String(32), primary_key=True),
+        Column("renewed", Double, nullable=False),
+    )
+    leases = op.create_table(
+        "leases",
+        Column("partition", Integer, primary_key=True, autoincrement=False),
+        Column("worker", String(32)),
+        Column("renewed", Double, nullable=False),
+    )
+    op.bulk_insert(leases, [{"partition": partition, "renewed": 0.0} for partition in range(32)])
     op.execute("INSERT INTO changes VALUES (0, 0)")

@@ -1,0 +1,37 @@
+"""`stillyou backup`, `restore` and `nats-accounts`."""
+
+from pathlib import Path
+
+from stillyou.cli.common import ConfigFile, StateDir, operator
+from stillyou.service.errors import Problem
+
+
+def backup(file: Path, config: ConfigFile = None, state_dir: StateDir = None) -> None:
+    """Copy the store to a new file, while the daemon runs."""
+    from stillyou.service.store import backup
+
+    backup.write(operator(config, state_dir).database, file)
+    print(f"wrote {file}")
+
+
+def restore(file: Path, config: ConfigFile = None, state_dir: StateDir = None) -> None:
+    """Bring back a backup's devices and profiles, while the daemon runs. Locks and newer devices stay."""
+    from stillyou.service.store import backup
+
+    added, rewound = backup.restore(operator(config, state_dir).database, file)
+    print(f"devices brought back: {added}; devices whose templates were restored: {rewound}")
+
+
+def nats_accounts(config: ConfigFile = None) -> None:
+    """Start a cluster's accounts file, or bring the workers' login in it up to date."""
+    from stillyou.service.cluster import accounts
+    from stillyou.service.config import load
+
+    settings = load(config)
+    if not settings.cluster or not settings.cluster.accounts_file:
+        raise Problem("the config has no cluster.accounts_file")
+    try:
+        accounts.update(settings.cluster, settings.broker, {}, ())
+    except ValueError as error:
+        raise Problem(str(error)) from None
+    print(f"wrote {settings.cluster.accounts_file}")

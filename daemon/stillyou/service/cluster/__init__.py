@@ -1,0 +1,1 @@
+"""Several workers on one fleet: input from NATS JetStream, leases and the store in PostgreSQL."""

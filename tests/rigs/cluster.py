@@ -1,0 +1,86 @@
+"""A real PostgreSQL, and a real NATS run from the config in deploy/cluster, on loopback."""
+
+import os
+import re
+import secrets
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from rigs import ROOT, free_port, program, until
+from stillyou.service.cluster import accounts
+from stillyou.service.cluster.settings import ClusterSettings
+from stillyou.service.mqtt.settings import BrokerSettings
+
+
+@contextmanager
+def postgresql():
+    """Yields the URL of an empty database."""
+    programs = Path(program("initdb", *Path("/usr/lib/postgresql").glob("*/bin"))).parent
+    user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+        options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        subprocess.run(
+            [programs / "initdb", "-D", "data", "-U", "stillyou", "-A", "trust", "-N", "-E", "UTF8"],
+            check=True,
+            **options,
+        )
+        port = str(free_port())
+        with subprocess.Popen(
+            [programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""], **options
+        ) as server:
+            try:
+                until(lambda: subprocess.call([programs / "pg_isready", "-h", "127.0.0.1", "-p", port], **options) == 0)
+                yield f"postgresql://stillyou@127.0.0.1:{port}/postgres"
+            finally:
+                server.send_signal(signal.SIGQUIT)
+
+
+class Nats:
+    """`sections` are a worker's `broker:` and `cluster:`."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder) / "nats"
+        (self.folder / "accounts").mkdir(parents=True)
+        self.log, self.pid_file, password = (self.folder / name for name in ("log", "pid", "password"))
+        password.write_text(secrets.token_hex(16))
+        self.port, self.mqtt_port = free_port(), free_port()
+        config = re.sub(r"tls \{[^}]*\}", "", (ROOT / "deploy/cluster/nats.conf").read_text())
+        config = config.replace("0.0.0.0:4222", f"127.0.0.1:{self.port}").replace(
+            "0.0.0.0:8883", f"127.0.0.1:{self.mqtt_port}"
+        )
+        (self.folder / "conf").write_text(config.replace("/dev/shm/stillyou-nats", str(self.folder / "store")))
+        broker = {"url": f"mqtt://127.0.0.1:{self.mqtt_port}", "password_file": str(password)}
+        cluster = {
+            "nats_url": f"nats://127.0.0.1:{self.port}",
+            "accounts_file": str(self.folder / "accounts/users.conf"),
+            "reload_command": [program("nats-server"), "--signal", f"reload={self.pid_file}"],
+        }
+        self.sections = {"broker": broker, "cluster": cluster}
+        settings = msgspec.convert(cluster, ClusterSettings, dec_hook=lambda kind, value: kind(value))
+        accounts.update(settings, msgspec.convert(broker, BrokerSettings), {}, ())
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self):
+        with self.log.open("w") as log:
+            command = [program("nats-server"), "-c", self.folder / "conf", "-P", self.pid_file]
+            self.process = subprocess.Popen(command, stderr=log)
+        until(lambda: "Server is ready" in self.log.read_text() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log.read_text()
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()

@@ -1,0 +1,153 @@
+"""Two workers on real NATS and PostgreSQL."""
+
+import signal
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from sqlalchemy import func, select
+
+from rigs import until
+from rigs.cluster import Nats, postgresql
+from rigs.daemon import Daemon, Device
+from stillyou.demo.typist import Typist
+from stillyou.service import views
+from stillyou.service.store.schema import leases
+
+
+class Cluster:
+    def __init__(self, stack, folder):
+        self.nats = stack.enter_context(Nats(folder))
+        sections = self.nats.sections | {"database": stack.enter_context(postgresql())}
+        self.workers = [stack.enter_context(Daemon(folder / name, **sections)) for name in "ab"]
+        self.operator = self.workers[0].operator
+        self.await_shares(16, 16)
+
+    def await_shares(self, *expected):
+        def shares():
+            with self.operator.database.transaction() as connection:
+                return tuple(connection.scalars(select(func.count(leases.c.worker)).group_by(leases.c.worker)))
+
+        until(lambda: shares() == expected)
+
+    def connect(self, logins):
+        devices = [Device(self.workers[0], login.device, login.password) for login in logins]
+        self.workers[0].devices += devices
+        return devices
+
+    def enrolled(self, count):
+        devices = self.connect(self.operator.add([f"desk-{index}" for index in range(count)], kind="agent"))
+        for device in devices:
+            device.send("keys", Typist(0).message(1000))
+        for device in devices:
+            device.wait("enrolled")
+        return devices
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with ExitStack() as stack:
+        yield Cluster(stack, tmp_path)
+
+
+@contextmanager
+def under_load(devices):
+    """On each device an intruder is locked out and the owner unlocks, over and over."""
+    stop, sittings = threading.Event(), iter(range(10**6))
+
+    def drive():
+        answered = set()
+        while not stop.wait(0.1):
+            for device in devices:
+                state = device.states[-1]
+                if state["state"] == "locked" and (challenge := state["challenge"]["id"]) not in answered:
+                    answered.add(challenge)
+                    device.send("answer", {"method": "system", "challenge": challenge})
+                    device.send("pause", {"seconds": 1}, {"seconds": 0})  # so that the intruder is not learned
+                else:
+                    device.send("keys", Typist(1, next(sittings)).message(75))
+
+    thread = threading.Thread(target=drive)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def served_within(devices, seconds):
+    started = time.monotonic()
+    time.sleep(1)  # for what was already on its way
+    before = [len(device.types()) for device in devices]
+    until(lambda: all(len(device.types()) > count for device, count in zip(devices, before, strict=True)))
+    assert time.monotonic() - started < seconds
+
+
+def test_no_event_is_lost_or_reordered_when_a_worker_is_killed_or_stands_still(cluster):
+    devices, (first, second) = cluster.enrolled(16), cluster.workers
+    with under_load(devices):
+        served_within(devices, 10)
+        assert first.metric("stillyou_events_total") and second.metric("stillyou_events_total")
+        first.kill()
+        served_within(devices, 10)
+        first.start()
+        cluster.await_shares(16, 16)
+        second.process.send_signal(signal.SIGSTOP)
+        served_within(devices, 10)
+        second.process.send_signal(signal.SIGCONT)
+        cluster.await_shares(16, 16)
+        served_within(devices, 10)
+
+    def agrees(device):
+        stored = views.show_device(cluster.operator.database, device.name, events=None)
+        return stored.seq == device.state["seq"] == device.events[-1]["seq"] and stored.state == device.state["state"]
+
+    for device in devices:
+        until(lambda device=device: agrees(device))
+        firsts = {}
+        for event in list(device.events):
+            assert firsts.setdefault(event["seq"], event) == event
+        assert list(firsts) == list(range(1, len(firsts) + 1))
+    assert "Traceback" not in first.log.read_text() + second.log.read_text()
+
+
+def test_devices_are_confined_wills_are_heard_and_typing_stays_off_the_disk(cluster):
+    laptop, other = cluster.enrolled(2)
+    granted = []
+    other.client.on_subscribe = lambda *arguments: granted.extend(arguments[3])
+    patterns = ["#", "stillyou/+/out/#", "stillyou/desk-0/out/#", "stillyou/desk-0/in/#", "$MQTT/sub/#"]
+    other.client.subscribe([(pattern, qos) for pattern in patterns for qos in (0, 1)])
+    assert all(code.is_failure for code in until(lambda: granted))
+    other.client.publish("stillyou/desk-0/in/status", b'{"online": false}', 1).wait_for_publish()
+    other.client.will_set("stillyou/desk-1/in/status", b'{"online": false}', 1)
+    other.close()
+    other.client.on_subscribe = lambda *_: setattr(other, "subscribed", True)
+    other.client.reconnect()
+    other.client.loop_start()
+    until(lambda: other.subscribed)
+    other.client.loop_stop()
+    other.client.socket().close()
+    until(lambda: views.show_device(cluster.operator.database, "desk-1").seq == 2)
+    assert laptop.types() == ["enrolled"]
+    assert not [path for path in cluster.nats.folder.rglob("*") if path.is_file() and b"KeyE" in path.read_bytes()]
+    cluster.operator.erase(["desk-0"])
+    until(lambda: not laptop.subscribed)
+
+
+def test_a_single_daemon_moves_in_and_the_cluster_outlives_a_restart_of_nats(cluster, tmp_path):
+    with Daemon(tmp_path / "single") as single:
+        laptop = single.device("laptop")
+        laptop.send("keys", Typist(0).message(1000))
+        laptop.wait("enrolled")
+        single.cli("backup", tmp_path / "backup")
+    cluster.workers[0].cli("restore", tmp_path / "backup")
+    (laptop,) = cluster.connect(cluster.operator.renew(["laptop"]))
+    cluster.nats.stop()
+    until(lambda: all(worker.get("/readyz")[0] == 503 for worker in cluster.workers))
+    cluster.nats.start()
+    until(lambda: all(worker.get("/readyz")[0] == 200 for worker in cluster.workers))
+    cluster.workers[1].stop()
+    laptop.send("keys", Typist(1).message(500))
+    assert laptop.wait("lock")["seq"] == 3
