@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any, Literal, NamedTuple, Protocol
 
 METHODS = ("pin", "signature", "grip")
+SITE_NEEDED = 3  # other users with a grip credential, before a grip can be checked
 
 
 class Outcome(NamedTuple):
