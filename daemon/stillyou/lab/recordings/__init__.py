@@ -1,13 +1,16 @@
 """The one reader of recordings: people's own tables, phone exports, photos, and public datasets as published."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from stillyou.lab.progress import Track, untracked
 from stillyou.lab.recordings import cells, publishers, tables
 from stillyou.lab.recordings.cells import labels, refuse
 from stillyou.lab.recordings.tables import DAY_MS, LAYOUTS, UNIX_MS, Kind, clock
@@ -15,6 +18,7 @@ from stillyou.messages.wire import BadMessage
 
 TABLES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
 PHOTOS = (".jpg", ".jpeg", ".png")
+RECORDING = {"keys": "session", "motion": "session", "pin": "entry", "signature": "sample"}
 DISORDER = 0.25  # of a recording's rows; less is a clock that restarts or stumbles, which the engine deals with
 
 
@@ -23,28 +27,42 @@ class Recordings(NamedTuple):
     table: pd.DataFrame
 
 
-def read(paths: Sequence[Path], kind: Kind | None = None, track: Callable[..., Iterable[Path]] = iter) -> Recordings:
-    """Files and folders of one kind as one table, in order of person, recording and time. Raises `BadMessage`."""
+def read(paths: Sequence[Path], kind: Kind | None = None) -> Recordings:
+    """Files and folders of one method as one table, in order of person, recording and time. Raises `BadMessage`."""
+    found = read_all(paths)
+    if (kinds := [recordings.kind for recordings in found]) != [kind or kinds[0]]:
+        raise refuse(f"{_listed(paths)}: found {' and '.join(kinds)} recordings, but {kind or 'one kind'} is needed")
+    return found[0]
+
+
+def read_all(paths: Sequence[Path], track: Track = untracked) -> list[Recordings]:
+    """One table for each method that the files hold."""
     files = {file: root for root in paths for file in _files(root)}
     photos = [file for file in files if file.suffix.lower() in PHOTOS]
-    if kind in ("grip", None) and len(photos) > len(files) / 2:
-        return Recordings("grip", publishers.photos(photos))
-    parts: list[pd.DataFrame] = []
-    for file in track([file for file in files if file.suffix.lower() not in PHOTOS]):
+    if not files:
+        raise refuse(f"{_listed(paths)}: found no CSV, Parquet or photo")
+    parts: defaultdict[Kind, dict[Path, pd.DataFrame]] = defaultdict(dict)
+    for number, file in enumerate(track([file for file in files if file.suffix.lower() not in PHOTOS], "Reading")):
         try:
-            found, table = _read_file(file)
+            kind, table = _read_file(file)
         except BadMessage as refusal:
             raise BadMessage(refusal.reason, f"{file}: {refusal}") from None
         except OSError as error:
             raise refuse(f"cannot read {file}: {error.strerror or 'it is damaged'}") from None
-        if found != (kind := kind or found):
-            raise refuse(f"{file} holds {found} recordings, and {kind} recordings are wanted")
-        if parts and ("sensor" in table) != ("sensor" in parts[0]):
-            raise refuse(f"{file} lays out its sensors unlike the files before it")
-        parts.append(_labelled(table, found, file, files[file], len(parts)))
-    if not kind or not parts:
-        raise refuse(f"found no {kind or 'recordings'} in {', '.join(map(str, paths))}")
-    return Recordings(kind, _arranged(pd.concat(parts, ignore_index=True), kind))
+        parts[kind][file] = _labelled(table, kind, file, files[file], number)
+    with_tables = {files[file] for its in parts.values() for file in its}  # a picture among tables is no recording
+    photos = [photo for photo in photos if files[photo] not in with_tables]
+    found = [Recordings(kind, _arranged(_joined(its, kind), kind)) for kind, its in parts.items()]
+    return [*found, Recordings("grip", publishers.photos(photos))] if photos else found
+
+
+def by_person(table: pd.DataFrame) -> list[tuple[str, NDArray[np.intp]]]:
+    """Each person's name and row numbers, in the table's order."""
+    return [(str(name), np.asarray(rows)) for name, rows in table.groupby("subject", sort=False).indices.items()]
+
+
+def _listed(paths: Sequence[Path]) -> str:
+    return ", ".join(map(str, paths[:3])) + ", ..." * (len(paths) > 3)
 
 
 def _files(path: Path) -> Iterator[Path]:
@@ -84,8 +102,21 @@ def _labelled(table: pd.DataFrame, kind: Kind, file: Path, root: Path, number: i
     return table.assign(**{name: value for name, value in defaults.items() if name not in table})
 
 
+def _joined(parts: dict[Path, pd.DataFrame], kind: Kind) -> pd.DataFrame:
+    """Two studies may both have a subject 1, who must not become one person."""
+    if len({"sensor" in table for table in parts.values()}) > 1:
+        raise refuse("some files have a row for each sensor, and others columns for each; give one layout at a time")
+    seen: dict[str, Path] = {}
+    for file, table in parts.items() if len(parts) > 1 else ():
+        names = [name for name in ("subject", "day", "text", "genuine", "sensor", RECORDING[kind]) if name in table]
+        for recording in table[names].drop_duplicates().itertuples(index=False, name=None):
+            if (first := seen.setdefault(repr([*map(str, recording)]), file)) != file:
+                raise refuse(f"{first} and {file} hold the same subject and {RECORDING[kind]}; give one at a time")
+    return pd.concat(parts.values(), ignore_index=True)
+
+
 def _arranged(table: pd.DataFrame, kind: Kind) -> pd.DataFrame:
-    recording = {"pin": "entry", "signature": "sample"}.get(kind, "session")
+    recording = RECORDING[kind]
     table["subject"], table[recording] = labels(table["subject"]), labels(table[recording])
     if table[recording].dtype.kind not in "iu":
         table[recording] = pd.factorize(table[recording])[0]

@@ -1,0 +1,161 @@
+"""`stillyou replay`, `evaluate` and `report`."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import typer
+
+from stillyou.cli.common import AsJson, ConfigFile, StateDir, duration, operator, print_json, print_table
+from stillyou.decision.engine import Engine
+from stillyou.decision.models import Models
+from stillyou.decision.policy import Policy, Sensitivity
+from stillyou.service.errors import Problem
+
+if TYPE_CHECKING:
+    from stillyou.lab.replay import Moment
+
+Recordings = Annotated[list[Path], typer.Argument(metavar="PATH...", help="CSV or Parquet files, or folders.")]
+KeysModel = Annotated[Path | None, typer.Option(metavar="DIR", help="A typing model, in place of the shipped one.")]
+MotionModel = Annotated[Path | None, typer.Option(metavar="DIR", help="A motion model, in place of the shipped one.")]
+
+SHOWN_CHANGE = 0.1  # of trust
+LISTED = 10
+
+
+def models(keys: Path | None = None, motion: Path | None = None) -> Models:
+    return Models({signal: folder for signal, folder in (("keys", keys), ("motion", motion)) if folder})
+
+
+def output(path: Path, *suffixes: str) -> Path:
+    """Checked before the work starts. The suffix keeps a slip of the shell from overwriting a recording."""
+    if path.suffix.lower() not in suffixes:
+        raise Problem(f"--out must end in {' or '.join(suffixes)}")
+    if not path.parent.is_dir():
+        raise Problem(f"there is no folder {path.parent}")
+    return path
+
+
+def write(path: Path, content: bytes) -> None:
+    """For the owner's eyes alone, since it tells of named people."""
+    try:
+        path.touch(0o600)
+        path.write_bytes(content)
+    except OSError as error:
+        raise Problem(f"cannot write {path}: {error.strerror}") from None
+
+
+def replay(
+    paths: Recordings,
+    subject: Annotated[list[str] | None, typer.Option(help="Play only this person. Repeat it for others.")] = None,
+    answer: Annotated[bool, typer.Option("--answer", help="The owner passes each challenge.")] = False,
+    monitor: Annotated[bool, typer.Option("--monitor", help="Go on after an alarm, as monitor mode does.")] = False,
+    sensitivity: Sensitivity = "balanced",
+    keys_model: KeysModel = None,
+    motion_model: MotionModel = None,
+    as_json: AsJson = False,
+) -> None:
+    """Play recordings of typing or motion into one device, and print what happens. The first person is its owner."""
+    from stillyou.lab import recordings
+    from stillyou.lab.replay import line_up, replay
+
+    found = [each for path in paths for each in recordings.read_all([path])]
+    engine = Engine(Policy(sensitivity=sensitivity, monitor=monitor), models(keys_model, motion_model))
+    (print_json if as_json else _print_timeline)(replay(engine, line_up(found, subject or []), answer=answer))
+
+
+def _print_timeline(moments: Iterable["Moment"]) -> None:
+    shown = None
+    for moment in moments:
+        if shown is None:
+            print(f"{'TIME':>12}  {'PLAYED':>11}  {'TRUST':<15}  WHAT")
+        elif moment.type == "score" and abs(moment.trust - shown) < SHOWN_CHANGE:
+            continue
+        shown, words = moment.trust, "; ".join(filter(None, (moment.detail, moment.differences)))
+        what = {
+            "start": f"subject {moment.subject!r}, session {moment.session}",
+            "score": "",
+            "end": f"ends {moment.state}",
+        }.get(moment.type, moment.type.upper()) + (f": {words}" if words else "")
+        time = str(timedelta(seconds=round(moment.seconds))).replace(" days,", "d").replace(" day,", "d")
+        played = f"{moment.played:,.0f} {'keys' if moment.signal == 'keys' else 's'}"
+        trust = "" if moment.state == "enrolling" else f"{moment.trust:.2f} {'#' * round(10 * moment.trust):.<10}"
+        print(f"{time:>12}  {played:>11}  {trust:<15}  {what}".rstrip())
+
+
+def evaluate(
+    paths: Recordings,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The report. Its JSON goes beside it.")] = Path(
+        "evaluation.html"
+    ),
+    people: Annotated[int, typer.Option(min=2, help="Draw this many at random, if there are more.")] = 300,
+    keys_model: KeysModel = None,
+    motion_model: MotionModel = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure error rates on recordings of several people: typing, motion, PINs, signatures or photos."""
+    from stillyou.lab import evaluation, recordings
+    from stillyou.lab.evaluation import page, tables
+    from stillyou.lab.progress import on_stderr
+
+    data = output(out, ".html").with_suffix(".json")
+    chosen = models(keys_model, motion_model)
+    results = [evaluation.evaluate(each, people, chosen, on_stderr) for each in recordings.read_all(paths, on_stderr)]
+    write(out, page.page(results).encode())
+    write(data, msgspec.json.encode({"v": 1, "evaluations": results}) + b"\n")
+    if as_json:
+        print_json(results)
+        return
+    for result in results:
+        print(f"{page.TITLES[result.method]}, with 95 % intervals:\n")
+        alarms = [tables.presets(result.alarms)] if result.alarms else []
+        for table in (*alarms, tables.error_rates(result), tables.published(result)):
+            if table.rows:
+                print_table(*table)
+                print()
+        if not alarms and result.method in tables.NO_ALARMS:
+            print(tables.NO_ALARMS[result.method])
+    print(f"Wrote {out} and {data}")
+
+
+def report(
+    last: Annotated[
+        float | None,
+        typer.Option(parser=duration, metavar="TIME", help="Such as 14d. By default, as long as events are kept."),
+    ] = None,
+    as_json: AsJson = False,
+    config: ConfigFile = None,
+    state_dir: StateDir = None,
+) -> None:
+    """Show how often a deployment has bothered its owners, from its stored counts and events."""
+    from stillyou.service import clock
+    from stillyou.service.report import report
+
+    acting = operator(config, state_dir)
+    found = report(acting.database, clock.now() - (last or acting.config.keep_events))
+    if as_json:
+        print_json([found])
+        return
+    if not (people := found.people):
+        print(f"Nothing was scored in this time. Users who are enrolling or idle: {len(found.unjudged_users)}.")
+        return
+    keys, windows, days, alarms, owners, intruders = (
+        sum(getattr(person, name) for person in people)
+        for name in ("keys", "motion_windows", "days", "alarms", "marked_owner", "marked_intruder")
+    )
+    bothered = [person for person in people if person.false_alarms]
+    facts = {
+        "days (UTC)": f"{found.first_day} to {found.last_day}",
+        "users": f"{len(people)} scored, {len(bothered)} bothered, {len(found.unjudged_users)} enrolling or idle",
+        "scored": f"{keys:,} keys and {windows:,} motion windows, in {days / 7:,.1f} person-weeks",
+        "alarms": f"{alarms}, of which {intruders} marked intruder and {owners} marked owner",
+        "false alarms per 10,000 keys": found.false_alarms_per_10k_keys,
+        "false alarms per person-week": found.false_alarms_per_person_week,
+        "  of those, marked owner": found.marked_owner_per_person_week,
+    }
+    print_table((), facts.items())
+    print("\nAn alarm counts as false unless it is marked intruder. Brackets hold 95 % intervals.\n")
+    rows = ((p.user, p.false_alarms, p.marked_owner, f"{p.keys:,}", p.days) for p in bothered[:LISTED])
+    print_table(("MOST BOTHERED", "FALSE ALARMS", "MARKED OWNER", "KEYS", "DAYS"), rows, "Nobody was bothered.")

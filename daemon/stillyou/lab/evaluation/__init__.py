@@ -1,0 +1,61 @@
+"""Measuring stillyou on recordings, with the verifiers and the engine that the daemon runs."""
+
+import numpy as np
+from msgspec import Struct
+
+from stillyou.decision.models import SIGNALS, Models
+from stillyou.lab.evaluation import alarms, comparisons, samples
+from stillyou.lab.evaluation.alarms import Alarms
+from stillyou.lab.evaluation.comparisons import Comparison
+from stillyou.lab.progress import Track, untracked
+from stillyou.lab.recordings import Recordings, by_person
+from stillyou.messages.wire import BadMessage
+from stillyou.verifiers import Verifier, keys, motion, verifier
+
+NEEDS = {
+    "keys": "two people, each with two recordings or 100 keys of prose",
+    "motion": "two people, each with half a minute of walking or of holding the phone",
+    "pin": "two people who have each entered the same PIN 8 times",
+    "signature": "two people with 3 signatures each, or one with forgeries",
+    "grip": "two people, each with a folder of 3 photos in which a hand can be found",
+}
+
+
+class Evaluation(Struct):
+    method: str
+    model: str | None
+    people_found: int
+    people_drawn: int
+    comparisons: list[Comparison]
+    alarms: Alarms | None  # for typing and motion, if the recordings are long enough
+
+
+def evaluate(recordings: Recordings, most_people: int, models: Models, track: Track = untracked) -> Evaluation:
+    kind, table = recordings
+    everyone = by_person(table)
+    drawn = np.sort(np.random.default_rng(0).permutation(len(everyone))[:most_people])
+    rows = [everyone[at] for at in drawn]
+    scorer, people, owners = _verifier(kind, models), [], []
+    if kind in SIGNALS:
+        for subject, its in track(rows, f"Preparing {kind}"):
+            person = table.take(its)
+            people.append(comparisons.encoded(scorer, samples.continuous(kind, subject, person)))
+            owners.append(alarms.owner(kind, subject, person, models.current(kind)))
+    else:
+        answers = list(samples.answering(Recordings(kind, table.take(np.concatenate([its for _, its in rows])))))
+        people = [comparisons.encoded(scorer, person) for person in track(answers, f"Preparing {kind}")]
+    compared = [
+        comparisons.compare(kind, name, scorer, its, track) for name, its in comparisons.conditions(kind, people)
+    ]
+    found = [comparison for comparison in compared if comparison]
+    alarmed = alarms.measure(kind, [owner for owner in owners if owner], models, track) if any(owners) else None
+    if not found and not alarmed:
+        raise BadMessage("too_little", f"too little can be scored to evaluate {kind}: it takes at least {NEEDS[kind]}")
+    model = models.current(kind).model.id if kind in SIGNALS else None
+    return Evaluation(kind, model, len(everyone), len(rows), found, alarmed)
+
+
+def _verifier(kind: str, models: Models) -> Verifier:
+    if kind == "keys":
+        return keys.load(models.current(kind).model)
+    return motion.load(models.current(kind).model) if kind == "motion" else verifier(kind)

@@ -1,0 +1,55 @@
+"""An evaluation's main figures as tables, for the terminal and for the page."""
+
+from typing import NamedTuple
+
+from stillyou.lab.evaluation import Evaluation
+from stillyou.lab.evaluation.alarms import Alarms
+
+NO_ALARMS = {
+    "keys": "Alarms were not measured: that takes people with 1,200 keys to enrol and 500 later ones.",
+    "motion": "Alarms were not measured: nobody walks for long enough to enrol in the first half of their recordings.",
+}
+
+
+class Table(NamedTuple):
+    header: tuple[str, ...]
+    rows: list[tuple[object, ...]]
+
+
+def error_rates(evaluation: Evaluation) -> Table:
+    return Table(
+        ("Comparison", "People", "Enrolled", "EER %, one threshold", "EER %, threshold per person"),
+        [
+            (c.name, c.people, f"{c.enrolled} {c.sample}", c.errors.eer, c.errors.eer_each)
+            for c in evaluation.comparisons
+        ],
+    )
+
+
+def published(evaluation: Evaluation) -> Table:
+    return Table(
+        ("Published method", "Comparison", "EER %, one threshold"),
+        [(method, c.name, f"{eer:.3g}") for c in evaluation.comparisons for method, eer in c.published.items()],
+    )
+
+
+def presets(alarms: Alarms) -> Table:
+    return Table(
+        (
+            "Preset",
+            f"False alarms per {alarms.per}",
+            "Owners bothered",
+            f"Median {alarms.delay_unit} to alarm",
+            "Missed %",
+        ),
+        [
+            (
+                p.sensitivity,
+                p.false_alarm_rate,
+                f"{p.owners_bothered} of {p.owners}",
+                p.median_delay or (f"over {alarms.patience:g}" if p.attacks else None),
+                p.missed_pct,
+            )
+            for p in alarms.presets
+        ],
+    )

@@ -1,0 +1,97 @@
+"""Sending recordings to an engine as their device would have, on a clock that only moves forward."""
+
+import copy
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from stillyou.decision import authority
+from stillyou.decision.device import Device
+from stillyou.decision.engine import Engine
+from stillyou.lab.recordings import payloads
+from stillyou.messages.wire import BadMessage, as_bytes
+
+KEYS_A_MESSAGE, SECONDS_A_MESSAGE = 5, 1.0
+DAY = 86_400.0
+BREAK = 300.0  # seconds between recordings whose clocks do not say
+LONGEST_PAUSE = 365 * DAY
+START = 1.8e9
+
+
+class Message(NamedTuple):
+    wait: float  # seconds since the last
+    size: float  # keys, or seconds of motion
+    data: bytes
+
+
+class Take(NamedTuple):
+    """One recording, ready to send. `pause` is the time since this person's last."""
+
+    kind: str
+    subject: str
+    session: int
+    day: int
+    pause: float
+    messages: list[Message]
+
+
+def takes(kind: str, person: pd.DataFrame) -> Iterator[Take]:
+    """One person's recordings of keys or motion."""
+    last_day, last_time = None, np.inf
+    for _, rows in person.groupby(["day", "session"], sort=False):
+        sent = list(payloads.keys(rows, KEYS_A_MESSAGE) if kind == "keys" else payloads.motion(rows, SECONDS_A_MESSAGE))
+        if not sent:
+            continue
+        subject, session, day = (rows[name].iloc[0] for name in ("subject", "session", "day"))
+        times = np.array([message.time for message in sent]) / 1000
+        if last_day is not None and day != last_day:
+            pause = float(day - last_day) * DAY
+        else:
+            pause = times[0] - last_time if times[0] > last_time else BREAK
+        waits = np.diff(times, prepend=times[0]).clip(0, LONGEST_PAUSE).tolist()
+        messages = [Message(wait, each.size, as_bytes(each.payload)) for wait, each in zip(waits, sent, strict=True)]
+        yield Take(kind, str(subject), int(session), int(day), min(pause, LONGEST_PAUSE), messages)
+        last_day, last_time = day, times[-1]
+
+
+class Seat:
+    """One device with a clock of its own. Whoever plays it calls `engine.decide`, and so may batch many."""
+
+    def __init__(self, engine: Engine, device: Device, now: float = START) -> None:
+        self.engine, self.device, self.now = engine, device, now
+        self.refusal: BadMessage | None = None  # of the last message
+
+    @property
+    def alarmed(self) -> bool:
+        return self.device.record.challenge is not None
+
+    def play(self, take: Take) -> Iterator[Message]:
+        """Yields each message once it is received. Raises `BadMessage` if the engine refuses most of a recording."""
+        refused = 0
+        for message in take.messages:
+            self.wait(message.wait)
+            try:
+                self.engine.receive(self.device, take.kind, message.data, self.now)
+                self.refusal = None
+            except BadMessage as refusal:
+                self.refusal, refused = refusal, refused + 1
+                if 2 * refused > min(len(take.messages), 100):
+                    raise BadMessage(refusal.reason, f"{take.subject}, session {take.session}: {refusal}") from None
+            yield message
+
+    def wait(self, seconds: float) -> None:
+        self.now += seconds
+        if self.alarmed and (deadline := self.device.deadline) is not None and deadline <= self.now:
+            self.device.run_deadline(deadline)
+
+    def log_in(self, learn: bool = True) -> None:
+        authority.verify(self.device, self.now, "login", "replay", learn)
+
+    def fork(self) -> Self:
+        """The same device and profile, with a future of its own."""
+        engine = self.engine
+        self.device.user.forget_galleries()
+        shared = {id(part): part for part in (engine, engine.models, engine.policy, engine.journal)}
+        return copy.deepcopy(self, shared)

@@ -1,0 +1,125 @@
+"""Recordings, one after another, through the engine on one device."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from stillyou.decision.engine import Engine
+from stillyou.decision.judging import WHY_UNSCORED
+from stillyou.lab.playback import START, Seat, Take, takes
+from stillyou.lab.recordings import Recordings, by_person
+from stillyou.messages.events import State
+from stillyou.messages.wire import BadMessage
+from stillyou.messages.wording import describe
+
+DEVICE = "replay"
+
+
+class Moment(Struct, kw_only=True, omit_defaults=True):
+    """A line of the timeline. `type` is an event's, or else "start", "score", "refused" or "end"."""
+
+    seconds: float  # since the first recording began
+    subject: str
+    session: int
+    signal: str
+    played: float  # keys, or seconds of motion, of this recording
+    type: str
+    state: State
+    trust: float
+    reason: str = ""
+    detail: str = ""
+    differences: str = ""
+
+
+def line_up(found: Iterable[Recordings], subjects: list[str]) -> Iterator[Take]:
+    """The recordings of these people in this order, or else everyone's as they were given."""
+    people = []
+    for kind, table in found:
+        if kind not in ("keys", "motion"):
+            raise BadMessage("bad_recording", f"replay takes keys and motion; measure {kind} with `stillyou evaluate`")
+        people += [(name, kind, table, rows) for name, rows in by_person(table)]
+    known = list(dict.fromkeys(name for name, *_ in people))
+    if unknown := [name for name in subjects if name not in known]:
+        some = ", ".join(known[:10]) + ", ..." * (len(known) > 10)
+        raise BadMessage("bad_recording", f"there is no subject {unknown[0]!r}; the recordings have {some}")
+    chosen = [person for name in subjects for person in people if person[0] == name] if subjects else people
+    return (take for _, kind, table, rows in chosen for take in takes(kind, table.take(rows)))
+
+
+def replay(engine: Engine, recordings: Iterable[Take], *, answer: bool = False) -> Iterator[Moment]:
+    """The first person logs in and owns the device. With `answer`, they pass each challenge that they are given."""
+    seat, owner = Seat(engine, engine.add_device(DEVICE)), None
+    for take in recordings:
+        if owner is None:
+            owner = take.subject
+            seat.log_in()
+        else:
+            seat.wait(take.pause)
+        yield from _Showing(seat, take).play(answer and take.subject == owner)
+
+
+class _Showing:
+    def __init__(self, seat: Seat, take: Take) -> None:
+        self.seat, self.take, self.played = seat, take, 0.0
+
+    def play(self, answered: bool) -> Iterator[Moment]:
+        seat, record, refusals = self.seat, self.seat.device.record, set()
+        if seat.alarmed:  # so that each recording is judged, without teaching the profile anything
+            seat.log_in(learn=False)
+            seat.engine.take_events()
+        yield self._moment("start")
+        judged = record.last_evidence
+        for message in seat.play(self.take):
+            self.played += message.size
+            seat.engine.decide()
+            if seat.refusal and seat.refusal.reason not in refusals:
+                refusals.add(seat.refusal.reason)
+                yield self._moment("refused", reason=seat.refusal.reason, detail=seat.refusal.detail)
+            if seat.engine.journal.events:
+                if answered and seat.alarmed:
+                    yield from self._events()
+                    seat.log_in()
+                yield from self._events()
+            elif record.last_evidence != judged:
+                yield self._moment("score")
+            judged = record.last_evidence
+            if record.state == "locked":
+                break
+        if (deadline := seat.device.deadline) is not None:
+            seat.wait(deadline - seat.now + 1e-3)
+            yield from self._events()
+        yield self._moment("end", reason=record.unscorable or "", detail=self._outcome())
+
+    def _outcome(self) -> str:
+        device = self.seat.device
+        if why := device.record.unscorable:
+            return WHY_UNSCORED[why]
+        if device.record.state == "enrolling":
+            return f"enrolment is {100 * device.state().progress:.0f} % done"
+        return ""
+
+    def _events(self) -> Iterator[Moment]:
+        for event in self.seat.engine.take_events():
+            moment = self._moment(event.type, reason=event.reason, detail=event.detail)
+            moment.seconds, moment.trust = round(event.time.timestamp() - START, 3), event.trust
+            moment.state = _AFTER.get(event.type, moment.state)
+            moment.differences = describe(event.differences)
+            yield moment
+
+    def _moment(self, what: str, reason: str = "", detail: str = "") -> Moment:
+        take, device = self.take, self.seat.device
+        return Moment(
+            seconds=round(self.seat.now - START, 3),
+            subject=take.subject,
+            session=take.session,
+            signal=take.kind,
+            played=round(self.played, 2),
+            type=what,
+            state=device.record.state,
+            trust=device.trust,
+            reason=reason,
+            detail=detail,
+        )
+
+
+_AFTER: dict[str, State] = {"reauth": "challenged", "lock": "locked"}  # in monitor mode, the device has moved on

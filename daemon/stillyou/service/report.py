@@ -1,0 +1,87 @@
+"""How often a deployment bothers its owners, from its stored counts and events."""
+
+from collections import Counter, defaultdict
+from datetime import date
+
+from msgspec import Struct
+from sqlalchemy import func, select
+
+from stillyou.decision.evidence import REASONS
+from stillyou.decision.rates import Estimate, rate
+from stillyou.messages.events import moment
+from stillyou.service.store import history
+from stillyou.service.store.database import Database
+from stillyou.service.store.schema import counts, devices, events
+
+MOTION_ALARM = REASONS["motion"][0]
+
+
+class Person(Struct):
+    """An alarm is false unless the operator marked it as an intruder's."""
+
+    user: str
+    days: int = 0  # from their first day with scored input to their last
+    keys: int = 0
+    motion_windows: int = 0
+    alarms: int = 0
+    marked_owner: int = 0
+    marked_intruder: int = 0
+    false_typing_alarms: int = 0
+
+    @property
+    def false_alarms(self) -> int:
+        return self.alarms - self.marked_intruder
+
+
+class Report(Struct):
+    first_day: date | None
+    last_day: date | None
+    false_alarms_per_10k_keys: Estimate | None
+    false_alarms_per_person_week: Estimate | None
+    marked_owner_per_person_week: Estimate | None
+    unjudged_users: list[str]  # registered, but with nothing scored
+    people: list[Person]  # the most bothered first
+
+
+def report(database: Database, since: float) -> Report:
+    """Over the whole UTC days from the one that holds `since`."""
+    start = int(since // history.DAY)
+    sums = [func.sum(counts.c[name]) for name in history.COUNTED]
+    totals = select(counts.c.device, func.min(counts.c.day), func.max(counts.c.day), *sums).where(counts.c.day >= start)
+    alarms = select(events.c.body, events.c.mark).where(events.c.type == "reauth", events.c.time >= start * history.DAY)
+    found: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    with database.transaction() as connection:
+        users = {device: user for device, user in connection.execute(select(devices.c.name, devices.c.user))}  # noqa: C416
+        for body, mark in connection.execute(alarms):
+            event = history.read_event(body)
+            found[event.device][mark] += 1
+            found[event.device]["false motion"] += event.reason == MOTION_ALARM and mark != "intruder"
+        counted = connection.execute(totals.group_by(counts.c.device)).all()
+
+    people: dict[str, Person] = {}
+    days: defaultdict[str, list[int]] = defaultdict(list)
+    for device, first, last, keys, motion, raised in counted:
+        if user := users.get(device):
+            person, its = people.setdefault(user, Person(user)), found[device]
+            days[user] += first, last
+            person.days = max(days[user]) - min(days[user]) + 1
+            person.keys += int(keys)
+            person.motion_windows += int(motion)
+            person.alarms += int(raised)
+            person.marked_owner += its["owner"]
+            person.marked_intruder += its["intruder"]
+            if keys:  # an alarm whose event has expired is put down to typing
+                person.false_typing_alarms += int(raised) - its["intruder"] - its["false motion"]
+
+    everyone = sorted(people.values(), key=lambda person: (-person.false_alarms, person.user))
+    weeks = [person.days / 7 for person in everyone]
+    dates = [moment(day * history.DAY).date() for its in days.values() for day in its]
+    return Report(
+        min(dates, default=None),
+        max(dates, default=None),
+        rate([person.false_typing_alarms for person in everyone], [person.keys / 10_000 for person in everyone]),
+        rate([person.false_alarms for person in everyone], weeks),
+        rate([person.marked_owner for person in everyone], weeks),
+        sorted(set(users.values()) - set(people)),
+        everyone,
+    )
