@@ -1,0 +1,40 @@
+"""The demo's last word, on a terminal: the Try-it page."""
+
+import asyncio
+import sys
+from contextlib import suppress
+
+from stillyou.demo.stage import Stage
+from stillyou.service.http import links
+from stillyou.service.store import tokens
+
+PATIENCE = 60.0  # seconds, so that a terminal with no one at it is not held
+
+
+async def offer(stage: Stage) -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        return
+    with suppress(TimeoutError, asyncio.CancelledError):  # Ctrl-C is a way to say no
+        answer = await asyncio.wait_for(_ask("\nTry it on your own hands, in a browser? [Y/n] "), PATIENCE)
+        if answer.strip().lower() in ("", "y", "yes") and answer:
+            database = stage.operator.database
+            link = links.for_operator(database, stage.operator.config.http.address, "try")
+            print(f"\n  {link.url}", flush=True)
+            opening = asyncio.create_task(asyncio.to_thread(links.open_in_browser, database, link))
+            await _ask("\nPress Enter when you are done. All that was learned is then deleted. ")
+            tokens.revoke(database, "console")  # which ends the wait for a browser
+            await opening
+            return
+    print()
+
+
+async def _ask(question: str) -> str:
+    """Unlike `input`, it can be cancelled."""
+    print(question, end="", flush=True)
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(sys.stdin, typed.set)
+    try:
+        await typed.wait()
+    finally:
+        loop.remove_reader(sys.stdin)
+    return sys.stdin.readline()

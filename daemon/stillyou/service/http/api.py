@@ -1,0 +1,143 @@
+"""A request's way to its handler: who is asking, whether they may, how often, and what they sent."""
+
+import asyncio
+import base64
+import inspect
+import logging
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from aiohttp import web
+
+from stillyou.decision.engine import NAME
+from stillyou.messages.wire import MAX_BYTES, BadMessage, decode, too_large
+from stillyou.service import clock
+from stillyou.service.http import backend, console, gateway, sessions
+from stillyou.service.http.routing import PASSWORD, Call, Route
+from stillyou.service.http.watch import Watch
+from stillyou.service.inbox import Allowance
+from stillyou.service.operator import Operator
+from stillyou.service.store import registry, tokens
+from stillyou.service.store.tokens import OPERATORS, Bearer
+
+if TYPE_CHECKING:
+    from stillyou.service.daemon import Daemon
+
+audit = logging.getLogger("stillyou.audit")
+audit.setLevel(logging.INFO)  # whatever the log level
+
+ROUTES = [*console.route, *backend.route, *gateway.route, *sessions.route]
+
+# Bursts, and rates a second
+OPERATOR_RATE, DEVICE_RATE, FAILURE_RATE = (10_000, 2000.0), (2000, 100.0), (30, 1.0)
+SAME_READ_LOGGED = (1, 1 / 600)
+BODY_WITHIN = 30.0
+
+UNAUTHORIZED = BadMessage("unauthorized", "this needs a valid token, or a device's name and password")
+TOO_MANY = BadMessage("flood", "too many requests; wait a moment")
+
+
+class Api:
+    def __init__(self, daemon: "Daemon", operator: Operator) -> None:
+        self.daemon, self.operator, self.watch = daemon, operator, Watch(operator.database)
+        self._allowances: dict[tuple[Any, ...], Allowance] = {}
+        self._swept = clock.now()
+
+    async def handle(self, route: Route, request: web.Request) -> web.Response:
+        bearer, secret = await self._identify(request)
+        is_operator, body, outcome = bearer.scope in OPERATORS, None, "failed"
+        if not self._spend((bearer.scope, bearer.name), OPERATOR_RATE if is_operator else DEVICE_RATE, route.cost):
+            raise TOO_MANY
+        try:
+            if bearer.scope not in route.scopes or not (
+                is_operator or request.match_info.get("name") in (None, bearer.name)
+            ):
+                raise BadMessage("forbidden", "these credentials do not allow that")
+            arguments = _parameters(route, request)
+            if route.body:
+                body = arguments["body"] = await _body(route, request)
+            config = self.operator.config = self.daemon.config
+            address = config.http.address if config.http.url else f"{request.scheme}://{request.host}"
+            result = await self._run(
+                route, Call(self.daemon, self.operator, self.watch, bearer, secret, address), arguments
+            )
+            outcome = "done"
+        finally:
+            if is_operator or bearer.scope == "setup":
+                self._log(bearer, request, body if is_operator else None, outcome)
+        kind = "octet-stream" if route.signature.return_annotation is bytes else "json"
+        return web.Response(body=result, content_type=f"application/{kind}")
+
+    async def _run(self, route: Route, call: Call, arguments: dict[str, Any]) -> bytes:
+        if inspect.iscoroutinefunction(route.handler):
+            return _encode(await route.handler(call, **arguments))
+        result = await asyncio.to_thread(lambda: _encode(route.handler(call, **arguments)))
+        if route.method != "GET":
+            self.daemon.pipeline.sync()
+        return result
+
+    async def _identify(self, request: web.Request) -> tuple[Bearer, str]:
+        header = request.headers.get("Authorization", "")
+        scheme, _, secret = header.partition(" ")
+        bearer = None
+        if scheme.lower() == "bearer" and secret.isascii():
+            bearer = await asyncio.to_thread(tokens.find, self.operator.database, secret := secret.strip())
+        elif scheme.lower() == "basic":
+            bearer = await asyncio.to_thread(self._device, secret)
+        if bearer:
+            return bearer, secret
+        raise UNAUTHORIZED if self._spend((request.remote,), FAILURE_RATE) else TOO_MANY
+
+    def _device(self, encoded: str) -> Bearer | None:
+        with suppress(ValueError), self.operator.database.transaction() as connection:
+            name, _, password = base64.b64decode(encoded).decode().partition(":")
+            if NAME.fullmatch(name) and registry.admits(connection, name, password):
+                return Bearer(PASSWORD, name)
+        return None
+
+    def _spend(self, key: tuple[Any, ...], rate: tuple[int, float], cost: int = 1) -> bool:
+        if (now := clock.now()) - self._swept > 60:
+            self._allowances = {k: its for k, its in self._allowances.items() if now - its.stamp < its.burst / its.rate}
+            self._swept = now
+        return self._allowances.setdefault(key, Allowance(*rate)).spend(cost, now)
+
+    def _log(self, bearer: Bearer, request: web.Request, body: Any, outcome: str) -> None:
+        """An open console reads the same things every second, so those are logged only now and then."""
+        path = request.rel_url.raw_path[:200]
+        repeats = request.method == "GET" and not path.endswith("/export")
+        if not repeats or self._spend((bearer.name, path, outcome), SAME_READ_LOGGED):
+            sent = f" {_encode(body).decode()[:300]!a}" if body else ""
+            audit.info("%s token %s: %s %s%s: %s", bearer.scope, bearer.name, request.method, path, sent, outcome)
+
+
+def _encode(result: Any) -> bytes:
+    return result if isinstance(result, bytes) else msgspec.json.encode(result)
+
+
+def _parameters(route: Route, request: web.Request) -> dict[str, Any]:
+    if not all(map(NAME.fullmatch, request.match_info.values())):
+        raise BadMessage("bad_name", "a name is 1 to 64 of the characters a-z, 0-9, '_' and '-'")
+    try:
+        given = {**request.query, **request.match_info}
+        return msgspec.structs.asdict(msgspec.convert(given, route.parameters, strict=False))
+    except ValueError as error:
+        raise BadMessage("malformed", str(error)) from None
+
+
+async def _body(route: Route, request: web.Request) -> Any:
+    limit = route.limit if request.match_info.get("kind") in (None, "answer") else MAX_BYTES
+    if (request.content_length or 0) > limit:
+        raise too_large(limit)
+    try:
+        async with asyncio.timeout(BODY_WITHIN):
+            data = await request.clone(client_max_size=limit + 1).read()
+    except web.HTTPRequestEntityTooLarge:
+        raise too_large(limit) from None
+    except (TimeoutError, ConnectionError, web.RequestPayloadError):
+        raise BadMessage("malformed", "the body did not arrive whole") from None
+    if route.body is bytes:
+        return data
+    read = partial(decode, data or b"{}", route.body, limit)
+    return read() if len(data) < MAX_BYTES else await asyncio.to_thread(read)

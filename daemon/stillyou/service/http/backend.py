@@ -1,0 +1,106 @@
+"""What a site's own server asks for: tokens for its browsers, and whether to let a sensitive action through."""
+
+import asyncio
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from sqlalchemy import select
+
+from stillyou.decision import authority, evidence
+from stillyou.messages.wire import BadMessage
+from stillyou.service import clock, views
+from stillyou.service.errors import StoreError
+from stillyou.service.http.console import Changed
+from stillyou.service.http.routing import FULL, READ, Call, Request, Routes
+from stillyou.service.store import tokens
+from stillyou.service.store.database import Database
+from stillyou.service.store.schema import devices
+
+route = Routes()
+
+CALM_TRUST = evidence.trust(evidence.CALM, 1.0)
+CALM_HOPS = 4  # in a row, since a stranger often gets through one
+ALARM_COUNTS_FOR = 86_400.0  # seconds after another of the user's devices was last heard, while its alarm is open
+
+Reason = Literal[
+    "verified", "evidence", "challenged", "locked", "doubt", "alarm_elsewhere", "no_recent_evidence", "unknown_device"
+]
+
+
+class TokenWanted(Request):
+    user: str | None = None
+    seconds: Annotated[float, Meta(ge=1, le=86_400)] = 900
+
+
+class Verification(Request):
+    second_factor: bool = False
+
+
+class Decision(Struct):
+    decision: Literal["allow", "step_up"]
+    reason: Reason
+
+
+@route("POST /v1/devices/{name}/tokens", FULL)
+def issue_token(call: Call, name: str, body: TokenWanted) -> tokens.Issued:
+    """A short-lived token for a browser. With `user`, a new device is registered, and another user's is refused."""
+    if body.user is not None:
+        if not _user_of(call.database, name):
+            try:
+                call.operator.add([name], body.user, "browser")
+            except (BadMessage, StoreError):
+                if not _user_of(call.database, name):  # or else another tab was quicker
+                    raise
+        if _user_of(call.database, name) != body.user:
+            raise BadMessage("exists", f"the device {name} belongs to another user")
+    return tokens.issue(call.database, "device", name, body.seconds)
+
+
+def _user_of(database: Database, name: str) -> str | None:
+    with database.transaction() as connection:
+        user: str | None = connection.scalar(select(devices.c.user).where(devices.c.name == name))
+    return user
+
+
+@route("POST /v1/devices/{name}/verified", FULL)
+def verified(call: Call, name: str, body: Verification) -> Changed:
+    """Your own login has verified the user just now. Only a second factor lets the profile learn from what follows."""
+    method, learn = "second_factor" if body.second_factor else "login", body.second_factor
+    return Changed(
+        call.operator.change_device(name, lambda it: authority.verify(it, clock.now(), method, call.by, learn))
+    )
+
+
+@route("GET /v1/devices/{name}/check", READ)
+async def check(call: Call, name: str, within: Annotated[float, Meta(gt=0, le=86_400)] = 300) -> Decision:
+    """Ask before a sensitive action: `step_up`, unless a verification or good evidence is `within` so many seconds."""
+    user = select(devices.c.user).where(devices.c.name == name).correlate(None).scalar_subquery()
+    wanted = (devices.c.name == name) | ((devices.c.user == user) & devices.c.state.in_(("challenged", "locked")))
+    others = {view.device: view for view in await asyncio.to_thread(views.list_devices, call.database, wanted)}
+    reason: Reason = "unknown_device"
+    if device := others.pop(name, None):
+        reason = weigh(device, list(others.values()), await call.daemon.timeline(name), clock.now(), within)
+    return Decision("allow" if reason in ("verified", "evidence") else "step_up", reason)
+
+
+def weigh(
+    device: views.DeviceView,
+    alarmed: list[views.DeviceView],
+    timeline: list[tuple[float, float]],
+    now: float,
+    within: float,
+) -> Reason:
+    """Trust alone would not do: it is high on a device that has sent nothing."""
+    if device.state == "challenged" or device.state == "locked":
+        return device.state
+    if min([device.trust, *(trust for _, trust in timeline[-1:])]) < CALM_TRUST:
+        return "doubt"
+    verified_at = device.verified_at.timestamp() if device.verified_at else 0.0
+    if now - verified_at <= within:
+        return "verified"
+    heard = max((other.last_seen.timestamp() for other in alarmed if other.last_seen), default=0.0)
+    if heard > max(verified_at, now - ALARM_COUNTS_FOR):  # a thief could try new browsers until one is lucky
+        return "alarm_elsewhere"
+    judged = device.state == "trusted" and device.last_evidence and now - device.last_evidence.timestamp() <= within
+    calm = [trust for time, trust in timeline[-CALM_HOPS:] if now - time <= within and trust >= CALM_TRUST]
+    return "evidence" if judged and len(calm) == CALM_HOPS else "no_recent_evidence"

@@ -1,0 +1,190 @@
+"""What an operator sees and does."""
+
+import asyncio
+from typing import Annotated, Any, Literal, get_args
+
+from msgspec import Meta, Struct, structs
+from sqlalchemy import case, func, select, update
+
+from stillyou.decision.judging import WHY_UNSCORED
+from stillyou.decision.records import DeviceKind
+from stillyou.messages.events import Event, State
+from stillyou.messages.wording import describe
+from stillyou.service import views
+from stillyou.service.errors import NotFound
+from stillyou.service.http.routing import FULL, READ, Call, Done, Request, Routes
+from stillyou.service.store import history
+from stillyou.service.store.schema import devices, events
+
+route = Routes()
+
+Limit = Annotated[int, Meta(ge=1, le=500)]
+THRESHOLD = 0.5  # of trust, at every sensitivity
+
+
+class Fleet(Struct):
+    """`counts` are of the devices that match the search, and `total` of those that are also in the state."""
+
+    devices: list[views.DeviceView]
+    counts: dict[State, int]
+    total: int
+
+
+class Explained(Struct):
+    """`why` puts an alarm's differences into words."""
+
+    event: Event
+    mark: str | None
+    why: str | None
+
+
+class DevicePage(views.DeviceView, frozen=True, kw_only=True):
+    """`timeline` is the latest pairs of Unix time and trust."""
+
+    templates: list[views.TemplateView]
+    events: list[Explained]
+    timeline: list[tuple[float, float]]
+    threshold: float
+    why_unscorable: str | None
+
+
+class NewDevice(Request):
+    name: str
+    user: str | None = None
+    kind: DeviceKind = "generic"
+    monitor: bool = False
+
+
+class Added(Struct):
+    device: str
+    user: str
+    password: str
+
+
+class Clearing(Request):
+    learn: bool = True
+
+
+class Pausing(Request):
+    seconds: Annotated[float, Meta(ge=0, le=365 * 86_400)] = 3600
+
+
+class Marking(Request):
+    mark: Literal["owner", "intruder"] | None
+
+
+class Resetting(Request):
+    device: str | None = None
+
+
+class Changed(Struct):
+    events: list[Event]
+
+
+def _explained(event: Event, mark: str | None) -> Explained:
+    return Explained(event, mark, describe(event.differences) or None)
+
+
+@route("GET /v1/devices", READ, cost=10)
+def list_devices(
+    call: Call,
+    state: State | None = None,
+    search: Annotated[str, Meta(max_length=200, pattern=r"^[^\x00]*$")] = "",
+    offset: Annotated[int, Meta(ge=0, le=10**9)] = 0,
+    limit: Limit = 50,
+) -> Fleet:
+    """List devices: locked and challenged ones first, then by name. `search` looks in device and user names."""
+    text = search.strip().lower()
+    either = devices.c.name.contains(text, autoescape=True) | devices.c.user.contains(text, autoescape=True)
+    matching = [either] if text else []
+    urgency = case({"locked": 0, "challenged": 1}, value=devices.c.state, else_=2)
+    page = select(devices.c.name).where(*matching, *([devices.c.state == state] if state else []))
+    with call.database.transaction() as connection:
+        tally = connection.execute(select(devices.c.state, func.count()).where(*matching).group_by(devices.c.state))
+        counts = dict.fromkeys(get_args(State), 0) | {row[0]: row[1] for row in tally}
+        names = connection.scalars(page.order_by(urgency, devices.c.name).offset(offset).limit(limit)).all()
+    found = {view.device: view for view in views.list_devices(call.database, devices.c.name.in_(names))}
+    total = counts[state] if state else sum(counts.values())
+    return Fleet([found[name] for name in names if name in found], counts, total)
+
+
+@route("POST /v1/devices", FULL, cost=5)
+def add_device(call: Call, body: NewDevice) -> Added:
+    """Register a device. Its password is shown this once."""
+    return Added(*call.operator.add([body.name], body.user, body.kind, body.monitor)[0])
+
+
+@route("GET /v1/devices/{name}", READ)
+async def show_device(call: Call, name: str, limit: Limit = 50) -> DevicePage:
+    """A device with its timeline, its templates and its last `limit` events."""
+    detail = await asyncio.to_thread(views.show_device, call.database, name, limit)
+    explained = [_explained(marked.event, marked.mark) for marked in detail.events]
+    return DevicePage(
+        **structs.asdict(detail) | {"events": explained},
+        timeline=await call.daemon.timeline(name),
+        threshold=THRESHOLD,
+        why_unscorable=WHY_UNSCORED.get(detail.unscorable or ""),
+    )
+
+
+@route("DELETE /v1/devices/{name}", FULL, cost=20)
+def erase_device(call: Call, name: str) -> Done:
+    """Erase a device with its templates, events and tokens. A user goes with their last device."""
+    call.operator.erase([name])
+    return Done()
+
+
+@route("POST /v1/devices/{name}/clear", FULL)
+def clear(call: Call, name: str, body: Clearing) -> Changed:
+    """Vouch that the owner is at the device, which ends a challenge, a lock or a pause."""
+    return Changed(call.operator.clear(name, learn=body.learn, by=call.by))
+
+
+@route("POST /v1/devices/{name}/pause", FULL)
+def pause(call: Call, name: str, body: Pausing) -> Changed:
+    """Neither score nor learn for a time. Zero seconds ends a pause."""
+    return Changed(call.operator.pause(name, body.seconds, call.by))
+
+
+@route("PUT /v1/devices/{name}/events/{seq}/mark", FULL)
+def mark(call: Call, name: str, seq: Annotated[int, Meta(ge=1, le=10**15)], body: Marking) -> Done:
+    """Record whether an alarm (a `reauth` event) was the owner's or an intruder's. It changes no state or profile."""
+    alarm = update(events).where(events.c.device == name, events.c.seq == seq, events.c.type == "reauth")
+    with call.database.transaction() as connection:
+        if not connection.execute(alarm, {"mark": body.mark}).rowcount:
+            raise NotFound(f"the device {name} has no alarm {seq}")
+    return Done()
+
+
+@route("GET /v1/alarms", READ, cost=5)
+def list_alarms(call: Call, limit: Limit = 20) -> list[Explained]:
+    """The latest `reauth` and `silent` events of all devices, newest first."""
+    query = select(events.c.body, events.c.mark).where(events.c.type.in_(("reauth", "silent")))
+    with call.database.transaction() as connection:
+        rows = connection.execute(query.order_by(events.c.time.desc()).limit(limit)).all()
+    return [_explained(history.read_event(row.body), row.mark) for row in rows]
+
+
+@route("GET /v1/users/{name}", READ)
+def show_user(call: Call, name: str) -> views.UserDetail:
+    """A user's devices, answer methods and templates."""
+    return views.show_user(call.database, name)
+
+
+@route("POST /v1/users/{name}/reset", FULL)
+def reset_user(call: Call, name: str, body: Resetting) -> Changed:
+    """Forget a user's profile. It is enrolled anew on `device`, or else on their oldest."""
+    return Changed(call.operator.reset(name, body.device, call.by))
+
+
+@route("GET /v1/users/{name}/export", FULL, cost=20)
+def export_user(call: Call, name: str) -> dict[str, Any]:
+    """All that is held about a user, but for the secrets that guard them."""
+    return views.export_user(call.database, name)
+
+
+@route("DELETE /v1/users/{name}", FULL, cost=20)
+def erase_user(call: Call, name: str) -> Done:
+    """Erase a user and all their devices."""
+    call.operator.erase(views.show_user(call.database, name).devices)
+    return Done()

@@ -1,0 +1,84 @@
+"""What a device does over HTTP: the same input and output as over MQTT."""
+
+import asyncio
+import zlib
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+from sqlalchemy import select
+
+from stillyou.messages.events import DeviceState, Event
+from stillyou.messages.wire import MAX_PHOTO_BYTES, BadMessage, decode
+from stillyou.service.errors import NotFound
+from stillyou.service.http.routing import DEVICE, PASSWORD, READ, Call, Done, Routes
+from stillyou.service.store import history
+from stillyou.service.store.database import Database
+from stillyou.service.store.schema import devices, events, models
+
+route = Routes()
+
+Kind = Literal["keys", "rhythm", "motion", "sensor-logger", "answer", "status", "pause"]
+
+# What each token may send. A password may send anything; a page must not pause its own guard or vouch for itself.
+SENDS = {"device": ("keys", "motion", "answer", "status"), "answer": ("answer",), "phone": ("sensor-logger", "motion")}
+EVENTS_AT_ONCE = 100
+
+
+class Answering(Struct):
+    method: str
+
+
+class Updates(Struct):
+    cursor: str
+    state: DeviceState
+    events: list[Event]
+
+
+@route("POST /v1/devices/{name}/in/{kind}", (PASSWORD, *SENDS), limit=MAX_PHOTO_BYTES)
+async def send(call: Call, name: str, kind: Kind, body: bytes) -> Done:
+    """Send what the MQTT topic `in/<kind>` takes. The reply comes when it has been scored."""
+    if (scope := call.bearer.scope) != PASSWORD:
+        if kind not in SENDS[scope]:
+            raise BadMessage("forbidden", f"this token cannot send '{kind}'")
+        if kind == "answer" and decode(body, Answering, MAX_PHOTO_BYTES).method == "system":
+            raise BadMessage("forbidden", "a token cannot answer 'system'")
+    await call.daemon.submit(name, kind, body)
+    return Done()
+
+
+@route("GET /v1/devices/{name}/updates", (PASSWORD, *SENDS))
+async def updates(
+    call: Call,
+    name: str,
+    cursor: Annotated[str, Meta(pattern=r"^(\d{1,15}\.\d{0,10})?$")] = "",
+    wait: Annotated[float, Meta(ge=0, le=60)] = 25,
+) -> Updates:
+    """The state, and the events since `cursor`. Given the last reply's cursor, it waits for a change."""
+    stored, news = await asyncio.to_thread(_read, call.database, name, cursor)
+    if news.cursor == cursor:
+        await call.watch.change(name, stored, wait)
+        _, news = await asyncio.to_thread(_read, call.database, name, cursor)
+    return news
+
+
+def _read(database: Database, name: str, cursor: str) -> tuple[bytes, Updates]:
+    with database.transaction() as connection:
+        if not (stored := connection.scalar(select(devices.c.status).where(devices.c.name == name))):
+            raise NotFound(f"there is no device {name!r}")
+        state, new = msgspec.json.decode(stored, type=DeviceState), []
+        if cursor and (seen := int(cursor.partition(".")[0])) < state.seq:
+            since = events.c.seq.between(max(seen, state.seq - EVENTS_AT_ONCE) + 1, state.seq)
+            bodies = connection.scalars(select(events.c.body).where(events.c.device == name, since).order_by("seq"))
+            new = [history.read_event(body).public() for body in bodies]
+    return stored, Updates(f"{state.seq}.{zlib.crc32(stored)}", state, new)
+
+
+@route("GET /v1/models/{id}", (*DEVICE, *READ), cost=100)
+def model(call: Call, id: str) -> bytes:
+    """A model that a state names, for a device that embeds its own typing."""
+    with call.database.transaction() as connection:
+        packed: bytes | None = connection.scalar(select(models.c.packed).where(models.c.id == id))
+    if packed is None:
+        raise NotFound(f"there is no model {id}")
+    return packed

@@ -1,0 +1,59 @@
+"""Links to the daemon's pages. The token is in the fragment, which a browser sends to no one."""
+
+import html
+import os
+import sys
+import tempfile
+import time
+import webbrowser
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from stillyou.service.store import tokens
+from stillyou.service.store.database import Database
+
+DevicePage = Literal["challenge", "setup", "phone"]
+
+CHALLENGE_LASTS = 600.0
+BROWSER_STARTS_WITHIN = 30.0
+
+
+class Link(Struct, omit_defaults=True):
+    """`qr` is an SVG image as a data URL."""
+
+    url: str
+    expires: datetime | None
+    qr: str | None = None
+
+
+def for_device(database: Database, address: str, page: DevicePage, name: str) -> Link:
+    if page == "challenge":
+        issued = tokens.issue(database, "answer", name, CHALLENGE_LASTS)
+    else:
+        issued = tokens.issue_link(database, page, name)
+    return Link(f"{address}/{page}#{issued.token}", issued.expires)
+
+
+def for_operator(database: Database, address: str, page: Literal["", "try"]) -> Link:
+    issued = tokens.issue_link(database, "full", "console")
+    return Link(f"{address}/{page}#{issued.token}", issued.expires)
+
+
+def open_in_browser(database: Database, link: Link) -> None:
+    """Through a private file, since other users can read a command line. Confined browsers see no /tmp."""
+    if sys.platform != "darwin" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        return
+    with (
+        suppress(OSError),
+        tempfile.NamedTemporaryFile("w", prefix="stillyou-", suffix=".html", dir=Path.home()) as file,
+    ):
+        file.write(f'<!doctype html><meta http-equiv="refresh" content="0;url={html.escape(link.url)}">')
+        file.flush()
+        if webbrowser.open(Path(file.name).as_uri()):
+            deadline = time.monotonic() + BROWSER_STARTS_WITHIN
+            while tokens.find(database, link.url.partition("#")[2]) and time.monotonic() < deadline:
+                time.sleep(0.1)

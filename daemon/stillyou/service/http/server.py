@@ -1,0 +1,112 @@
+"""The listener, with the probes, the pages and the API."""
+
+import asyncio
+import logging
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from stillyou.service.errors import Problem
+from stillyou.service.http import openapi
+from stillyou.service.http.api import ROUTES, Api
+from stillyou.service.http.border import Border
+from stillyou.service.http.settings import HttpSettings
+from stillyou.service.operator import Operator
+
+if TYPE_CHECKING:
+    from stillyou.service.daemon import Daemon
+
+log = logging.getLogger(__name__)
+
+WEB = Path(__file__).parents[2] / "web"
+TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+
+_parser_log = logging.Logger("aiohttp", logging.CRITICAL)  # its complaints quote the request
+
+
+@asynccontextmanager
+async def listening(daemon: "Daemon") -> AsyncIterator[None]:
+    settings = daemon.config.http
+    api = Api(daemon, Operator(daemon.config))
+    runner = web.AppRunner(
+        _application(daemon, api), access_log=None, logger=_parser_log, auto_decompress=False, shutdown_timeout=1
+    )
+    async with AsyncExitStack() as stack:
+        stack.callback(api.operator.database.close)
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        site = web.TCPSite(runner, settings.host, settings.port, ssl_context=_tls(settings))
+        try:
+            await site.start()
+        except OSError as error:
+            place = f"{settings.host}, port {settings.port} ({error.strerror})"
+            raise Problem(f"cannot listen for HTTP on {place}; choose another with --http-port") from None
+        daemon.listeners.append(api.watch.hear)
+        stack.callback(asyncio.create_task(api.watch.run()).cancel)
+        stack.callback(api.watch.release_all)
+        log.info("the console is at %s; 'stillyou console' signs you in", settings.address)
+        yield
+
+
+def _tls(settings: HttpSettings) -> ssl.SSLContext | None:
+    if not settings.cert_file:
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(settings.cert_file, settings.key_file, password="")
+    except OSError as error:
+        files = " and ".join(str(file) for file in (settings.cert_file, settings.key_file) if file)
+        cause = "not a PEM certificate with its unencrypted key" if isinstance(error, ssl.SSLError) else error.strerror
+        raise Problem(f"cannot use {files} for TLS: {cause}") from None
+    return context
+
+
+def _application(daemon: "Daemon", api: Api) -> web.Application:
+    async def healthz(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readyz(_: web.Request) -> web.Response:
+        ready = daemon.ready
+        return web.Response(status=200 if ready else 503, text="ready\n" if ready else "not subscribed\n")
+
+    async def metrics(_: web.Request) -> web.Response:
+        body = await asyncio.to_thread(generate_latest, daemon.metrics.registry)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def signing_keys(_: web.Request) -> web.Response:
+        return web.json_response(daemon.deliveries.public_keys())
+
+    shared = {"/stillyou.js", *(route.path for route in ROUTES if "device" in route.scopes)}
+    border = Border(daemon.config.http, shared)
+    app = web.Application(middlewares=[border.middleware()])
+    app.on_response_prepare.append(border.sign)
+    app.add_routes(web.get(f"/{handler.__name__}", handler) for handler in (healthz, readyz, metrics))
+    app.router.add_get("/.well-known/jwks.json", signing_keys)
+    app.router.add_get("/openapi.json", _openapi)
+    app.add_routes(web.route(route.method, route.path, partial(api.handle, route)) for route in ROUTES)
+    for file in WEB.rglob("*.*"):
+        if file.suffix in TYPES:
+            path = file.relative_to(WEB).as_posix().removesuffix("index.html").removesuffix(".html")
+            app.router.add_get(f"/{path}", partial(_file, file))
+    return app
+
+
+async def _file(file: Path, _: web.Request) -> web.FileResponse:
+    headers = {"Content-Type": f"{TYPES[file.suffix]}; charset=utf-8", "Cache-Control": "no-cache"}
+    return web.FileResponse(file, headers=headers)
+
+
+async def _openapi(_: web.Request) -> web.Response:
+    return web.Response(body=await asyncio.to_thread(_description), content_type="application/json")
+
+
+@cache
+def _description() -> bytes:
+    return msgspec.json.encode(openapi.describe(ROUTES))

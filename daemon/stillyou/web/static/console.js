@@ -1,0 +1,43 @@
+// The console: one view at a time, read anew each second while the tab is in view.
+
+import { deviceView } from "./device.js";
+import { fleetView } from "./fleet.js";
+import { shell } from "./shell.js";
+import { fill } from "./ui.js";
+
+const page = await shell();
+let view, timer;
+let turn = 0;
+
+async function refresh() {
+  const mine = ++turn;
+  clearTimeout(timer);
+  try {
+    const data = await view.load();
+    if (mine !== turn) return;
+    view.show(data);
+    page.trouble(null);
+  } catch (error) {
+    if (mine !== turn) return;
+    page.trouble(error);
+  }
+  if (!document.hidden) timer = setTimeout(refresh, 1000);
+}
+
+const fleet = fleetView({ ...page, refresh }); // kept, with its search and filter
+
+function navigate() {
+  const name = location.hash.match(/^#\/devices\/([a-z0-9_-]+)$/)?.[1];
+  view = name ? deviceView({ ...page, refresh }, name) : fleet;
+  document.title = `${name ?? "Devices"} · stillyou`;
+  fill(page.main, view.nodes);
+  refresh();
+}
+
+addEventListener("hashchange", () => {
+  navigate();
+  page.main.focus({ preventScroll: true });
+  scrollTo(0, 0);
+});
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+navigate();

@@ -1,0 +1,2 @@
+http:
+  origins: ["http://localhost:8000"]
