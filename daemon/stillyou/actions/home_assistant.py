@@ -67,11 +67,8 @@ class _Bridge(Action):
     def mirror(self, states: Mapping[str, DeviceState], *, complete: bool) -> None:
         before, now = self._states or {}, {name: self._shown(state) for name, state in states.items()}
         self._stale.update(name for name in now if now[name] != before.get(name))
-        if complete:
-            self._stale.update(before.keys() - now.keys())
-            self._states = now
-        else:
-            before.update(now)
+        self._stale.update(before.keys() - now.keys() if complete else ())
+        self._states = now if complete else before | now
         self._connect()
         self._publish_stale()
 

@@ -188,9 +188,7 @@ class Deliveries:
             self._settle(connection)
             if not self._started:
                 queues.restart(connection, couriers)
-            new = queues.sort(
-                self._database, connection, {name: each.settings.wants for name, each in couriers.items()}
-            )
+            new = queues.sort(connection, {name: each.settings.wants for name, each in couriers.items()})
             heads = {name: queues.heads(connection, name, now, HEADS) for name in couriers}
         if not self._started:
             self._started, self._mirrored = True, 0.0

@@ -7,7 +7,6 @@ from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from stillyou.messages.events import Event
 from stillyou.service.store import history
-from stillyou.service.store.database import Database
 from stillyou.service.store.schema import events, outbox
 
 PREFIX = "to:"  # of an integration's target
@@ -43,19 +42,15 @@ class Head(NamedTuple):
     body: bytes
 
 
-def sort(database: Database, connection: Connection, wants: Mapping[str, Callable[[Event], bool]]) -> list[Event]:
+def sort(connection: Connection, wants: Mapping[str, Callable[[Event], bool]]) -> list[Event]:
     """Move some new events to the queues that want them, and return those events."""
     new = [pending.event for pending in history.pending(connection, history.INTEGRATIONS, SORTED_AT_ONCE)]
-    rows = [
-        {"target": PREFIX + name, "device": event.device, "seq": event.seq, "attempts": 0, "due": 0.0}
-        for event in new
-        for name, wanted in wants.items()
-        if wanted(event)
-    ]
     if new:
         history.delivered(connection, history.INTEGRATIONS, new)
-    if rows:
-        connection.execute(database.upsert(outbox).on_conflict_do_nothing(), rows)
+    for name, wanted in wants.items():
+        if its := list(filter(wanted, new)):
+            history.delivered(connection, PREFIX + name, its)  # any row that an erased namesake left
+            history.enqueue(connection, PREFIX + name, its)
     return new
 
 
