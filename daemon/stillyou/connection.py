@@ -15,15 +15,17 @@ from urllib.parse import urlsplit
 
 from amqtt.mqtt.connect import ConnectPacket, ConnectPayload, ConnectVariableHeader
 from amqtt.mqtt.disconnect import DisconnectPacket
-from amqtt.mqtt.packet import CONNACK, PUBACK, PUBLISH, SUBACK
+from amqtt.mqtt.packet import CONNACK, PINGRESP, PUBACK, PUBLISH, SUBACK
 from amqtt.mqtt.pingreq import PingReqPacket
 from amqtt.mqtt.publish import PublishPacket
 from amqtt.mqtt.subscribe import SubscribePacket
 
-from .messages.packets import READ_SIZE, Packet, Splitter, read_publish
+from .messages.packets import Packet, Splitter, read_publish
 
 log = logging.getLogger(__name__)
 
+# Reading must outpace scoring: a backlog in the daemon is served fairly, and one in the broker is not.
+READ_SIZE = 512 * 1024
 KEEPALIVE_SECONDS = 30  # how long the broker should bear with our own silence
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.1, 3.0
 
@@ -132,7 +134,7 @@ class Connection:
         host, port, self._farewell = self._login.host, self._login.port, None
         try:
             async with asyncio.timeout(3 * self._ping_seconds):
-                reader, self._writer = await asyncio.open_connection(host, port, ssl=self._login.tls)
+                reader, self._writer = await asyncio.open_connection(host, port, ssl=self._login.tls, limit=READ_SIZE)
             await self._serve(reader)
         except OSError as error:
             cause = str(error) or ("it does not answer" if isinstance(error, TimeoutError) else "it hung up")
@@ -155,6 +157,14 @@ class Connection:
         self._packet_id = packet_id or self._packet_id
         return packet_id
 
+    async def ping(self) -> None:
+        """Wait until the broker shows that it is alive."""
+        if not self.connected or self._writer.is_closing():
+            raise ConnectionError("not connected to the broker")
+        self._writer.write(PingReqPacket().to_bytes())
+        self._unacknowledged[0] = asyncio.get_running_loop().create_future()  # no packet has this id
+        await self._unacknowledged[0]
+
     def subscribe(self, patterns: list[str]) -> None:
         """For this connection only."""
         self._packet_id = self._packet_id % 65535 + 1
@@ -168,7 +178,7 @@ class Connection:
             await self._farewell.wait()
 
     async def _serve(self, reader: asyncio.StreamReader) -> NoReturn:
-        splitter, pinging = Splitter(), asyncio.create_task(self._ping(reader))
+        splitter, pinging = Splitter(), asyncio.create_task(self._keep_alive(reader))
         try:
             self._writer.write(self._hello())
             with suppress(ConnectionResetError):
@@ -211,7 +221,7 @@ class Connection:
                 if packet_id:
                     replies.append(b"\x40\x02" + packet_id)  # PUBACK
                 self._on_message(topic, payload, bool(first & 1))
-            elif kind == PUBACK:
+            elif kind in (PUBACK, PINGRESP):
                 waiting = self._unacknowledged.pop(int.from_bytes(body), None)
                 if waiting and not waiting.done():
                     waiting.set_result(None)
@@ -229,7 +239,7 @@ class Connection:
         if replies and not self._writer.is_closing():
             self._writer.write(b"".join(replies))
 
-    async def _ping(self, reader: asyncio.StreamReader) -> None:
+    async def _keep_alive(self, reader: asyncio.StreamReader) -> None:
         """Counts pings and not seconds, so that a stall of our own is not taken for the broker's."""
         self._silent_pings = 0
         await asyncio.sleep(self._ping_seconds)

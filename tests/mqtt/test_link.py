@@ -93,7 +93,7 @@ async def test_a_flood_leaves_the_event_loop_its_turns():
         while before < flood:
             await asyncio.sleep(0)
             most, before = max(most, len(link.heard) - before), len(link.heard)
-    assert most < 3000
+    assert most < flood / 4
 
 
 async def test_a_wrong_password_is_named(mosquitto, caplog):

@@ -21,7 +21,8 @@ from stillyou.service.mqtt.settings import BrokerSettings
 @contextmanager
 def postgresql():
     """Yields the URL of an empty database."""
-    programs = Path(program("initdb", *Path("/usr/lib/postgresql").glob("*/bin"))).parent
+    debians = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    programs = (debians[-1] if debians else Path(program("initdb")).resolve()).parent
     user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
     with tempfile.TemporaryDirectory() as folder:
         if user:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from stillyou.cli import agent, demo, device, doctor, install, integrations, serve, store, user, web
+from stillyou.cli import agent, demo, device, doctor, install, integrations, lab, serve, store, user, web
 from stillyou.messages.wire import BadMessage
 from stillyou.service.errors import Problem
 from stillyou.verifiers.model import BadModel
@@ -23,6 +23,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 PANELS: dict[str, list[Callable[..., None]]] = {
     "Run": [demo.demo, serve.serve, web.console, install.install, install.uninstall, doctor.doctor],
     "Manage": [store.backup, store.restore, store.nats_accounts],
+    "Measure": [lab.replay, lab.evaluate, lab.report],
 }
 for panel, commands in PANELS.items():
     for command in commands:

@@ -43,6 +43,7 @@ class Device:
         """Take over a record that was written elsewhere."""
         if record.slate != self.record.slate:
             self._wipe_windows()
+            self.note_doubt(max(record.verified_at or 0.0, self.record.last_seen or 0.0), 0.0)
         record.position = max(record.position, self.record.position)
         self.record = record
         if self.deadline is not None:
@@ -88,11 +89,10 @@ class Device:
 
     def state(self) -> DeviceState:
         record = self.record
-        drafts = [min(1.0, template.weight / template.needs) for template in self.templates]
         return DeviceState(
             state=record.state,
             trust=self.trust,
-            progress=1.0 if self.user.enrolled else round(max(drafts, default=0.0), 3),
+            progress=1.0 if self.user.enrolled else round(max(map(self._progress, self.templates), default=0.0), 3),
             last_evidence=moment_if_any(record.last_evidence),
             verified_at=moment_if_any(record.verified_at),
             models=tuple(signal.model.id for signal in self.user.wanted("keys")),
@@ -102,6 +102,12 @@ class Device:
             unscorable=record.unscorable,
             paused_until=moment_if_any(record.paused_until),
         )
+
+    def _progress(self, draft: Template) -> float:
+        """With the hops that wait to be learned as a block."""
+        window = self.windows.get((draft.model, draft.context))
+        waiting = float(window.last(window.unlearned).weights.sum()) if window and window.unlearned else 0.0
+        return min(1.0, (draft.weight + waiting) / draft.needs)
 
     def window(self, signal: Signal, context: str) -> Window:
         key = signal.model.id, context

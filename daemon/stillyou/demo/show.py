@@ -1,6 +1,7 @@
 """The demo's script: an owner enrols and works, then an intruder takes over."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -18,7 +19,7 @@ from stillyou.service.errors import Problem
 
 COLOURS = {"enrolling": "cyan", "trusted": "green", "challenged": "yellow", "locked": "red", "paused": "blue"}
 
-console = Console(highlight=False)
+console = Console(highlight=False, soft_wrap=True)
 say = console.print
 
 
@@ -106,4 +107,5 @@ async def _run() -> None:
 
 
 def main() -> None:
+    logging.getLogger("stillyou").setLevel(logging.ERROR)  # a device's first tries find the daemon still starting
     asyncio.run(_run())

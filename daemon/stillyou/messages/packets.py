@@ -6,7 +6,6 @@ amqtt's codec does the rest. It reads field by field through coroutines, which c
 from .wire import MAX_PHOTO_BYTES
 
 MAX_PACKET = MAX_PHOTO_BYTES + 1024  # with room for the topic
-READ_SIZE = 32 * 1024  # what one connection may work through before the event loop turns to something else
 
 Packet = tuple[int, bytes]  # the first byte (type and flags), and what follows the length
 

@@ -86,7 +86,7 @@ class Daemon:
             stack.push_async_callback(self.deliveries.close)
             link, publisher = await self._connect(stack)
             await stack.enter_async_context(http.serving(self))
-            parts = [link.run(), publisher.run(), self.deliveries.run(), self._keep_time()]
+            parts = [link.run(), publisher.run(), self.deliveries.run(), self._keep_house(), self._keep_time(link)]
             if self._worker:
                 stack.push_async_callback(self._worker.leave)
                 parts.append(self._worker.run())
@@ -144,8 +144,13 @@ class Daemon:
             return registry.admits(connection, name, password)
         return False
 
-    async def _keep_time(self) -> NoReturn:
-        """The watchdog is fed only by a loop that gets through its deadlines."""
+    async def _keep_time(self, link: Link) -> NoReturn:
+        while True:
+            await asyncio.sleep(TICK)
+            await self.pipeline.run_deadlines(link.ping)
+
+    async def _keep_house(self) -> NoReturn:
+        """The watchdog is fed from the loop that scores, and only once it has been to the store."""
         while True:
             await asyncio.sleep(TICK)
             self.pipeline.tick()

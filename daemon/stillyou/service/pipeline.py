@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Container, Iterable
+import math
+from collections.abc import Awaitable, Callable, Container, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
 
 from sqlalchemy import select
@@ -16,7 +18,7 @@ from stillyou.messages.wire import BadMessage
 from stillyou.service import clock, logs
 from stillyou.service.errors import StoreError
 from stillyou.service.fleet import Fleet, News
-from stillyou.service.inbox import Inbox, Message, Receipt
+from stillyou.service.inbox import BACKLOG, OVERLOADED, Inbox, Message, Receipt
 from stillyou.service.metrics import Metrics
 from stillyou.service.store import history, registry
 from stillyou.service.store.schema import users
@@ -30,7 +32,7 @@ BATCH_WAIT = 0.004  # seconds
 TICK = 0.5
 SAVES_A_TICK = 20  # of the changes that can wait: trust, progress, drift and counts
 SYNC_EVERY = 0.02  # less than another process takes to end after its write
-STALL = 5.0  # a longer gap in the daemon's own running is an outage
+STALL = 3.0  # a longer silence of the daemon, the broker or the store is an outage
 IDLE = 900.0  # until a device leaves memory
 IDLE_IN_DOUBT = 86_400.0
 
@@ -51,7 +53,8 @@ class Pipeline:
         self._wills = Wills(self._enqueue, lambda message: self._conclude(message, None))
         self._unknown: set[str] = set()
         self._synced = self._swept = clock.now()
-        self._retry_at = 0.0
+        self._retry_at, self._pinged = 0.0, math.inf
+        self._overload = logs.Trouble(log, "the load can be scored again")
         self._next_batch: asyncio.Handle | None = None
         self._checker = ThreadPoolExecutor(1, "answers")
         self._loop = asyncio.get_running_loop()
@@ -75,6 +78,8 @@ class Pipeline:
 
     def _enqueue(self, message: Message) -> None:
         if refusal := self.inbox.put(message, self._loop.time()):
+            if refusal is OVERLOADED:
+                self._overload.begin("more input arrives than can be scored; shedding that of the busiest devices")
             self._conclude(message, refusal)
         elif not self._next_batch:
             self._next_batch = self._loop.call_later(BATCH_WAIT, self._run_batch)
@@ -90,8 +95,8 @@ class Pipeline:
     def _run_batch(self) -> None:
         batch = self.inbox.take(BATCH)
         self._next_batch = self._loop.call_soon(self._run_batch) if self.inbox.backlog else None
-        if (now := clock.now()) - self._synced > SYNC_EVERY:
-            self.sync()
+        if (now := clock.now()) - self._synced > SYNC_EVERY or now - self._pinged > STALL:
+            self.sync(heard=True)
         handled = [message for message in batch if self._receive(message, now)]
         try:
             self.engine.decide()
@@ -182,11 +187,11 @@ class Pipeline:
             self.engine.extend_challenges(clock.now())
         return self._tell(news)
 
-    def sync(self) -> None:
-        """Take in what the command line, or another process, has changed."""
+    def sync(self, *, heard: bool = False) -> None:
+        """Take in what another process has changed. `heard` says that the broker has just shown a sign of life."""
         now, last = clock.now(), self._synced
         self._synced = now
-        if now - last > STALL:
+        if now - last > STALL or (heard and now - self._pinged > STALL):
             self.engine.extend_challenges(now)
         try:
             news = self.fleet.refresh()
@@ -200,12 +205,25 @@ class Pipeline:
         for listener in self.listeners if news else ():
             listener(news)
 
+    async def run_deadlines(self, ping: Callable[[], Awaitable[None]]) -> None:
+        """Only once the broker has answered: while it is silent, no owner's answer can arrive either."""
+        if not self.engine.journal.waiting:
+            return
+        self._pinged = pinged = clock.now()
+        with suppress(ConnectionError):
+            await ping()
+            self.sync(heard=True)
+            if not self.store_trouble:
+                self.engine.run_deadlines(pinged - (STALL if self.inbox.backlog else 0.0))  # an answer may be waiting
+                self.commit()
+        self._pinged = math.inf
+
     def tick(self) -> None:
-        """Deadlines and housekeeping, every `TICK` seconds."""
+        """Housekeeping, every `TICK` seconds."""
         self.sync()
         now = clock.now()
-        if self.connected and not self.store_trouble:
-            self.engine.run_deadlines(now)
+        if self.inbox.backlog < BACKLOG / 2:
+            self._overload.end()
         self.commit(list(islice(self.engine.journal.touched, SAVES_A_TICK)))
         if now - self._swept > 30 or (self.store_trouble and not self.engine.journal.urgent):
             self._swept = now

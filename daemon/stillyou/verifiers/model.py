@@ -1,11 +1,14 @@
 """A model: the files that give embeddings their meaning, named by their hash."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
 import msgspec
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or onnxruntime keeps a device id, and reports its use to its maker
 import onnxruntime
 
 SHIPPED = Path(__file__).parents[1] / "models"

@@ -28,7 +28,7 @@ def update(cluster: ClusterSettings, broker: BrokerSettings, granted: dict[str, 
             users = {json.loads(line)["user"]: line for line in lines}
             users |= {name: _device(broker.prefix, name, password) for name, password in granted.items()}
             if not _accepts(users.get(DAEMON_USER), login.password):
-                users[DAEMON_USER] = json.dumps({"user": DAEMON_USER, "password": _hashed(login.password)})
+                users[DAEMON_USER] = _worker(login.password)
             (new := path.with_suffix(".new")).touch(0o640)
             new.write_text(
                 "\n".join(["users: [", *(line for name, line in users.items() if name not in revoked), "]\n"])
@@ -46,6 +46,11 @@ def _hashed(password: str) -> str:
 
 def _accepts(line: str | None, password: str) -> bool:
     return line is not None and bcrypt.checkpw(password.encode(), json.loads(line)["password"].encode())
+
+
+def _worker(password: str) -> str:
+    """NATS 2.9 crashes on a reload if a user who has retained a message has no permissions spelled out."""
+    return json.dumps({"user": DAEMON_USER, "password": _hashed(password), "permissions": {"publish": [">"]}})
 
 
 def _device(prefix: str, name: str, password: str) -> str:

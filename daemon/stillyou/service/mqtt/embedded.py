@@ -24,7 +24,7 @@ from amqtt.mqtt.pingresp import PingRespPacket
 from amqtt.mqtt.suback import SubackPacket
 
 from stillyou.connection import Login
-from stillyou.messages.packets import READ_SIZE, Packet, Splitter, read_publish
+from stillyou.messages.packets import Packet, Splitter, read_publish
 
 from .sessions import MAX_SUBSCRIPTIONS, Message, Session, Sessions
 from .settings import DAEMON_USER, BrokerSettings
@@ -32,6 +32,7 @@ from .settings import DAEMON_USER, BrokerSettings
 log = logging.getLogger(__name__)
 
 LOGIN_SECONDS = 10.0
+READ_SIZE = 4096  # what one client may work through before the event loop turns to another
 MAX_CONTROL_BYTES = 8192  # of any packet but a PUBLISH
 
 _GONE = (OSError, EOFError)
@@ -131,7 +132,7 @@ class EmbeddedBroker:
         splitter = Splitter()
         while True:
             async with asyncio.timeout(1.5 * keepalive or None):
-                data = await reader.read(READ_SIZE // 8)
+                data = await reader.read(READ_SIZE)
             if not data:
                 return
             for packet in splitter.feed(data):

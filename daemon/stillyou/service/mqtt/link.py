@@ -37,6 +37,9 @@ class Link:
         """Send in the order of the calls, and wait for the broker. Raises `ConnectionError` while it is away."""
         await self._connection.publish(f"{self._prefix}/{device}/out/{kind}", payload, retain=retain, qos=qos)
 
+    async def ping(self) -> None:
+        await self._connection.ping()
+
     def _receive(self, topic: str, payload: bytes, retained: bool) -> None:
         levels = topic.rsplit("/", 3)
         if not retained and len(levels) == 4:
