@@ -62,7 +62,9 @@ class Daemon:
         self.fleet.load_deadlines()
         self.metrics = Metrics(self.database)
         self.pipeline = pipeline = Pipeline(self.fleet, self.metrics, config.keep_events)
-        self.deliveries = Deliveries(self.database, self.metrics, config.integrations, self.share.leads)
+        self.deliveries = Deliveries(
+            self.database, self.metrics, config.integrations, self.share.leads, lambda: self.config.policy.monitor
+        )
         self.listeners = pipeline.listeners
         self.listeners.append(self.deliveries.hear)
         self.metrics.gauge("stillyou_broker_connected", "1 while subscribed", lambda: self.ready)
