@@ -49,6 +49,21 @@ def test_a_stalled_webhook_delays_no_lock_and_a_kill_loses_none_of_its_events(re
             assert "Traceback" not in daemon.log.read_text()
 
 
+def test_a_waiting_lock_is_withheld_once_monitor_mode_is_on(receiver, tmp_path):
+    receiver.answer = lambda _: (500, b"")
+    with Daemon(tmp_path, integrations=[webhook(receiver, tmp_path)]) as daemon:
+        daemon.operator.add(["laptop", "desktop"])
+        for name in ("laptop", "desktop"):
+            daemon.operator.change_device(name, lambda device: device.emit("lock", clock.now(), "testing", ""))
+        until(lambda: len({request.event["device"] for request in receiver.tried}) == 2)
+        daemon.operator.set_monitor("laptop", True)
+        until(lambda: daemon.metric("stillyou_undelivered") == 1)
+        daemon.config["policy"] = {"monitor": True}
+        daemon.write_config()
+        daemon.process.send_signal(signal.SIGHUP)
+        until(lambda: not daemon.metric("stillyou_undelivered"))
+
+
 def test_sighup_adds_an_integration_whose_published_key_verifies_a_test_event(receiver, key_file, tmp_path):
     caep = {"type": "caep", "url": receiver.url, "issuer": "us", "audience": "idp", "key_file": key_file}
     with Daemon(tmp_path) as daemon:

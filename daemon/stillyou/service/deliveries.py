@@ -68,7 +68,7 @@ class Courier:
             del self.busy[head.device]
         self.outcomes.clear()
 
-    def take(self, heads: list[queues.Head], now: float, wake: Callable[[], None]) -> None:
+    def take(self, heads: list[queues.Head], now: float, monitor: bool, wake: Callable[[], None]) -> None:
         room, expired = AT_ONCE - len(self.sending) if now >= self._rest_until else 0, 0
         for head in (head for head in heads if head.device not in self.busy):
             if head.time is None or now - head.time > self.settings.expires:
@@ -78,16 +78,18 @@ class Courier:
                 wake()
             elif room > 0:
                 room -= 1
-                self.busy[head.device] = task = asyncio.create_task(self._send(head))
+                self.busy[head.device] = task = asyncio.create_task(self._send(head, monitor))
                 task.add_done_callback(lambda _: wake())
         if expired:
             self._counters["expired"].inc(expired)
             log.warning("the integration %s: events expired undelivered: %d", self.settings.label, expired)
 
-    async def _send(self, head: queues.Head) -> None:
+    async def _send(self, head: queues.Head, monitor: bool) -> None:
         name, again = self.settings.label, None
         try:
             event = history.read_event(head.body)
+            if monitor or not _read_state(head.status).enforce:  # it may have been turned on while the event waited
+                event = msgspec.structs.replace(event, enforce=False)
             if self.settings.wants(event):  # still, after a reload
                 await self.settings.deliver(self.action, event, partial(self._owner, event))
                 self._counters["delivered"].inc()
@@ -117,7 +119,7 @@ class Courier:
 
 
 class Deliveries:
-    """Of several workers on one store, only the one that is `leading` delivers."""
+    """Of several workers on one store, only the one that is `leading` delivers. `monitoring` is the policy's mode."""
 
     def __init__(
         self,
@@ -125,8 +127,9 @@ class Deliveries:
         metrics: Metrics,
         integrations: Sequence[Integration],
         leading: Callable[[], bool] = lambda: True,
+        monitoring: Callable[[], bool] = lambda: False,
     ) -> None:
-        self._database, self._leading = database, leading
+        self._database, self._leading, self._monitoring = database, leading, monitoring
         self._counter = Counter(
             "stillyou_deliveries", "Tries to deliver an event", ["integration", "outcome"], registry=metrics.registry
         )
@@ -196,7 +199,7 @@ class Deliveries:
             courier.settled()
         self._mirror(now, {event.device for event in new})
         for name, courier in couriers.items():
-            courier.take(heads[name], now, self._wake.set)
+            courier.take(heads[name], now, self._monitoring(), self._wake.set)
         if len(new) == queues.SORTED_AT_ONCE:
             self._wake.set()
 

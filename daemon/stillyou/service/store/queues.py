@@ -7,15 +7,16 @@ from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from stillyou.messages.events import Event
 from stillyou.service.store import history
-from stillyou.service.store.schema import events, outbox
+from stillyou.service.store.schema import devices, events, outbox
 
 PREFIX = "to:"  # of an integration's target
 SORTED_AT_ONCE = 200
 
 _earlier = outbox.alias()
 _HEADS = (
-    select(outbox.c.device, outbox.c.seq, outbox.c.attempts, events.c.time, events.c.body)
+    select(outbox.c.device, outbox.c.seq, outbox.c.attempts, events.c.time, events.c.body, devices.c.status)
     .join_from(outbox, events, (events.c.device == outbox.c.device) & (events.c.seq == outbox.c.seq), isouter=True)
+    .join_from(outbox, devices, devices.c.name == outbox.c.device, isouter=True)
     .where(
         outbox.c.target == bindparam("target"),
         outbox.c.due <= bindparam("now"),
@@ -33,13 +34,14 @@ _ITS_ROW = outbox.c.seq == bindparam("its_seq")
 
 
 class Head(NamedTuple):
-    """The first of a device's events in a queue. It has no time or body if the device was erased as it was sorted."""
+    """The first of a device's events in a queue. It has no time if the device was erased as it was sorted."""
 
     device: str
     seq: int
     attempts: int
     time: float | None
     body: bytes
+    status: bytes  # the device's, now
 
 
 def sort(connection: Connection, wants: Mapping[str, Callable[[Event], bool]]) -> list[Event]:
