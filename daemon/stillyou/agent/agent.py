@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
+from datetime import UTC, datetime
 from typing import Any, NoReturn
 
 import msgspec
@@ -30,6 +31,8 @@ ASK_LOGIND_EVERY = 10.0  # even if it has signalled nothing
 REPEAT_FAULT_EVERY = 30.0
 UNSENT_HOPS = 64  # kept while the broker is away
 UNLOCK_WITHIN = 120.0  # for the unlock that grants a pause
+
+_SEE_WHY = "Run `stillyou doctor` to see why."
 
 
 def _now() -> float:
@@ -56,7 +59,7 @@ class Agent:
         self._fresh: list[RhythmHop] = []  # not yet known to have been typed into the session
         self._unsent: deque[RhythmHop] = deque(maxlen=UNSENT_HOPS)
         self._asked_logind = 0.0
-        self._acting_on: Challenge | None = None
+        self._concern: str | None = None  # what the notification is about
         self._lock_fault: str | None = None
         self._pause_refusal: str | None = None
         self._stopping = False
@@ -107,7 +110,7 @@ class Agent:
         departure = None
         while True:
             self._wake.clear()
-            stopping, fresh, self._fresh = self._stopping, self._fresh, []
+            stopping, earlier = self._stopping, len(self._fresh)  # logind's answer below covers these hops
             if _now() - self._asked_logind >= ASK_LOGIND_EVERY:
                 self._asked_logind = _now()
                 departure = await self._logind.departure()
@@ -119,7 +122,8 @@ class Agent:
             state = self._guard.state
             if screen.takes_keys() and not departure and not (state and state.state == "paused"):
                 self._capture.want(screen.session, state.models if state else ())
-                self._unsent += fresh
+                self._unsent += self._fresh[:earlier]
+                del self._fresh[:earlier]
             else:
                 self._capture.want(None)
                 self._fresh.clear()
@@ -138,18 +142,22 @@ class Agent:
             self._client.connect()
 
     def _act(self) -> None:
-        if self._acting_on and not self._guard.challenge:
-            self._acting_on = self._lock_fault = None
-            self._start(self._notice.withdraw())
-        if not (challenge := self._guard.due()):
-            return
-        self._acting_on = challenge
-        if self._guard.state and self._guard.state.state == "locked":
+        challenge = self._guard.challenge
+        step = self._guard.due(None if self._client.connected else datetime.now(UTC))
+        if step == "lock":
             self._start(self._enforce())
-            return
-        how = "Answer the challenge" if _has_page(challenge) else "Log in again"
-        text = f"The typing does not look like the owner's. {how}, or the screen will lock."
-        self._start(self._notice.show("Is it still you?", text, "Verify", lambda: self._start(self._verify())))
+        elif step and challenge:
+            how = "Answer the challenge" if _has_page(challenge) else "Log in again"
+            text = f"The typing does not look like the owner's. {how}, or the screen will lock."
+            self._start(self._notice.show("Is it still you?", text, "Verify", lambda: self._start(self._verify())))
+        if not challenge:
+            self._lock_fault = None
+        concern = "challenge" if challenge else "capture" if self._capture.failed else None
+        if concern == "capture" != self._concern:
+            self._start(self._notice.show("stillyou cannot see your typing", _SEE_WHY))
+        elif self._concern and not concern:
+            self._start(self._notice.withdraw())
+        self._concern = concern
 
     async def _verify(self) -> None:
         """Lead to the challenge page, or failing that to the system's login."""
@@ -170,8 +178,7 @@ class Agent:
         except Fault as fault:
             self._lock_fault = str(fault)
             log.error("the screen did not lock: %s", fault)
-            text = "Run `stillyou doctor --lock` to see why."
-            await self._notice.show("The screen did not lock", text, "Try again", lambda: self._start(self._enforce()))
+            await self._notice.show("The screen did not lock", _SEE_WHY, "Retry", lambda: self._start(self._enforce()))
 
     async def _lock(self) -> None:
         if not self._screen:
@@ -184,7 +191,9 @@ class Agent:
     def _note_unlock(self) -> None:
         log.info("the screen was unlocked")
         self._guard.unlocked(_now())
-        self._unsent.clear()  # it may be an intruder's, and would now be learned as the owner's
+        self._capture.want(None)  # what was typed before may be an intruder's, and would now be learned
+        self._fresh.clear()
+        self._unsent.clear()
         if challenge := self._guard.challenge:
             self._unlocked_file.write_text(challenge.id)
         self._wake.set()
@@ -196,6 +205,8 @@ class Agent:
     async def _listen(self) -> None:
         async for update in self._client:
             if isinstance(update, DeviceState):
+                if update.state == "trusted" and self._guard.state and self._guard.state.state == "enrolling":
+                    self._start(self._notice.show("stillyou knows your typing", "It guards this session from now on."))
                 self._guard.hear(update)
                 self._wake.set()
             elif isinstance(update, Refusal) and update.reason != "unknown_topic":  # that one is the doctor's probe

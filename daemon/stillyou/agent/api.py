@@ -1,5 +1,7 @@
 """The two things that the agent asks of the daemon's HTTP side."""
 
+from base64 import b64encode
+
 import aiohttp
 import msgspec
 
@@ -33,7 +35,7 @@ async def challenge_page(settings: Settings) -> str:
 
 async def _ask(settings: Settings, method: str, path: str) -> bytes:
     url, body = f"{settings.url.rstrip('/')}/v1/{path}", bytearray()
-    headers = {"Authorization": aiohttp.BasicAuth(settings.device, settings.password(), "utf-8").encode()}
+    headers = {"Authorization": "Basic " + b64encode(f"{settings.device}:{settings.password()}".encode()).decode()}
     try:
         async with (
             aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout(connect=5, sock_read=10)) as session,

@@ -7,7 +7,7 @@ connecting, so a missed lock is caught up and a stale or repeated one does nothi
 from collections import deque
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from stillyou.messages.events import Challenge, DeviceState
 
@@ -37,7 +37,7 @@ class Guard:
         self.verifications = 0  # unlocks that the daemon has accepted
         self._unlock: _Unlock | None = None
         self._unlocked_earlier = unlocked
-        self._handled: deque[str] = deque(maxlen=64)
+        self._handled: deque[tuple[str, str]] = deque(maxlen=64)
 
     @property
     def challenge(self) -> Challenge | None:
@@ -63,13 +63,19 @@ class Guard:
         """The daemon will never take this device's word for an unlock."""
         self._unlock = None
 
-    def due(self) -> Challenge | None:
-        """A challenge to act on. Each comes once, and none that an unlock has already met."""
-        challenge = self.challenge
-        if not challenge or challenge.id in self._handled:
+    def due(self, cut_off_at: datetime | None = None) -> Literal["ask", "lock"] | None:
+        """What to do about the open challenge. Each step comes once, and none that an unlock has already met.
+
+        `cut_off_at` is the time, while the broker is out of reach: pulling the cable must not outlast a challenge.
+        """
+        if not (self.state and (challenge := self.challenge)):
             return None
-        self._handled.append(challenge.id)
-        return None if self._unlock else challenge
+        overdue = cut_off_at and challenge.expires and cut_off_at >= challenge.expires
+        step: Literal["ask", "lock"] = "lock" if overdue or self.state.state == "locked" else "ask"
+        if (challenge.id, step) in self._handled:
+            return None
+        self._handled.append((challenge.id, step))
+        return None if self._unlock else step
 
     def report(self, now: float) -> Report | None:
         """The answer to send now. It comes again until the state shows that it was accepted."""

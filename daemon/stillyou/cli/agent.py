@@ -78,7 +78,7 @@ def pause(
     from stillyou.agent.control import Request, ask
 
     print("Unlock the screen to confirm the pause.", flush=True)
-    _print(ask(Request("pause", seconds), 180))
+    _print(ask(Request("pause", float(seconds)), 180))
 
 
 @app.command()

@@ -11,7 +11,6 @@ Keyboard = Annotated[bool, typer.Option("--keyboard", help="Only Wayland's keybo
 
 def install(
     device: Annotated[str | None, typer.Option(metavar="NAME", help="By default, this machine's name.")] = None,
-    agent_only: Annotated[bool, typer.Option("--agent-only", help="For a daemon that agent.yaml names.")] = False,
     only_keyboard: Keyboard = False,
 ) -> None:
     """Guard this user's desktop: set up a daemon, a device and the agent, and start them at each login."""
@@ -21,7 +20,7 @@ def install(
         keyboard.install()
         return
     with explained():
-        for step in laptop.install(device, agent_only):
+        for step in laptop.install(device):
             print(step, flush=True)
     print("\nType as usual: the first paragraphs enrol you. Check that the screen locks with: stillyou doctor --lock")
 

@@ -55,26 +55,29 @@ class Receipt(msgspec.Struct):
         _write(path, text)
 
 
-def install(device: str | None, agent_only: bool) -> Iterator[str]:
-    """Yields what it has done. Running it again finishes an interrupted run, and renews the units."""
+def install(device: str | None) -> Iterator[str]:
+    """Yields what it has done. Running it again finishes an interrupted run, and renews the units.
+
+    An agent.yaml of the user's own names a daemon elsewhere, so only the agent is set up.
+    """
     if not os.geteuid() and "SUDO_UID" in os.environ:
         raise Problem("run this as the user whose desktop it is, without sudo")
     units.run("systemctl", "--user", "show-environment")
     receipt = Receipt.load()
-    if agent_only or settings.default_file().exists():
+    configured = settings.default_file().exists()
+    if configured:
         settings.load().login()
-        agent_only = agent_only or DAEMON not in receipt.units
     if os.environ.get("XDG_SESSION_TYPE") == "wayland" and not keyboard.UNIT.exists():
         keyboard.check_code()
         yield "Wayland needs the keyboard reader, a system service; installing it with sudo"
         receipt.keyboard = True
         receipt.save()
         keyboard.with_sudo("install")
-    wanted = [AGENT] if agent_only else [DAEMON, AGENT]
+    wanted = [AGENT] if configured and DAEMON not in receipt.units else [DAEMON, AGENT]
     receipt.units = sorted({*receipt.units, *wanted})
     for unit in wanted:
         receipt.create(platformdirs.user_config_path("systemd") / "user" / unit, units.render(f"user/{unit}"))
-    if not settings.default_file().exists():
+    if not configured:
         yield from _register(receipt, device or _name(socket.gethostname().partition(".")[0]))
     units.run("systemctl", "--user", "enable", *wanted)
     units.run("systemctl", "--user", "restart", *wanted)
@@ -115,7 +118,7 @@ def uninstall(receipt: Receipt) -> Iterator[str]:
     if present:
         units.run("systemctl", "--user", "disable", "--now", *present)
         yield f"stopped {' and '.join(present)}"
-    if receipt.keyboard:
+    if receipt.keyboard and keyboard.UNIT.exists():
         keyboard.with_sudo("uninstall")
         yield "removed the keyboard reader"
     if receipt.device or receipt.state_dir:

@@ -21,13 +21,13 @@ RETRY_SECONDS = 2.0
 PATIENCE = 10.0  # a display comes late at a login, and goes early at a logout
 
 
-async def open_stream(settings: Settings, session: Session, ids: Sequence[str]) -> AsyncGenerator[list[RhythmHop]]:
-    """The session's typing under these models, or else the installed one. The first item is empty."""
-    cache, shipped = model_cache(), models.shipped()
+async def _open(settings: Settings, session: Session, ids: Sequence[str]) -> AsyncGenerator[list[RhythmHop]]:
+    """The session's typing under these models. The first item is empty."""
+    cache = model_cache()
     if session.type == "x11":
-        models.keep(shipped, cache)  # after an upgrade, the profile needs it for a while yet
+        models.keep(models.shipped(), cache)  # after an upgrade, the profile needs it for a while yet
     wanted = []
-    for model_id in ids or [shipped.id]:
+    for model_id in ids:
         if not (model := models.find(model_id, [cache])):
             model = await api.model(settings, model_id)
             models.keep(model, cache)
@@ -49,8 +49,8 @@ class Capture:
         self.failed = False  # the fault has lasted
 
     def want(self, session: Session | None, ids: Sequence[str] = ()) -> None:
-        """Any change discards the keys that are not yet in a hop."""
-        if (wanted := (session, ids) if session else None) != self._wanted:
+        """Without `ids`, the installed model is used. Any change discards the keys that are not yet in a hop."""
+        if (wanted := (session, ids or (models.shipped().id,)) if session else None) != self._wanted:
             self._wanted = wanted
             self._changed.set()
             if self._task:
@@ -68,7 +68,7 @@ class Capture:
         worked = time.monotonic()
         while True:
             try:
-                async with aclosing(await open_stream(self._settings, session, ids)) as stream:
+                async with aclosing(await _open(self._settings, session, ids)) as stream:
                     async for hops in stream:
                         if self.fault:
                             log.info("typing is captured again")

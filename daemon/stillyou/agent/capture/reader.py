@@ -10,6 +10,7 @@ Any user may connect, so the reader trusts none of them:
 import asyncio
 import socket
 import struct
+import sys
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, closing, suppress
 from pathlib import Path
@@ -29,6 +30,7 @@ EARLIER = "var/lib/stillyou-keyboard"  # shipped with this version or an earlier
 ROOT = Path("/")
 
 CHECK_SECONDS = 5.0
+HANDOVER_SECONDS = 0.5  # for a stream that its user has just closed to end
 _Request = Annotated[list[str], msgspec.Meta(min_length=1, max_length=4)]
 
 
@@ -53,7 +55,8 @@ async def hops(ids: Sequence[str], cache: Path, root: Path = ROOT) -> AsyncGener
                     raise Fault(line.fault)
                 yield line.hops
     except (FileNotFoundError, ConnectionRefusedError):
-        raise Fault("Wayland needs the keyboard reader, which is not running; run: stillyou install") from None
+        fix = f"sudo {sys.executable} -m stillyou install --keyboard"
+        raise Fault(f"Wayland needs the keyboard reader, which is not running; run: {fix}") from None
     except (OSError, ValueError):
         pass
     raise Fault("the keyboard reader hung up")
@@ -89,6 +92,8 @@ class Reader:
             "iII", writer.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         )
         with closing(writer), suppress(OSError, ValueError, asyncio.CancelledError):
+            if uid in self._streams:
+                await asyncio.sleep(HANDOVER_SECONDS)
             if uid in self._streams:
                 say(_Line(fault="another program of this user is connected to the keyboard reader"))
                 return

@@ -1,0 +1,211 @@
+"""The real agent against the real daemon. Alarms are raised over a second connection of the same device."""
+
+import json
+import re
+import shutil
+import signal
+import time
+
+import pytest
+
+from rigs import program, until
+from rigs.daemon import STILLYOU, Daemon
+from rigs.desktop import LOGIND, MANAGER, NOTIFICATIONS, Desktop
+from rigs.mosquitto import Mosquitto
+from stillyou.demo.typist import Typist
+from stillyou.verifiers.model import SHIPPED, Model
+
+INJECTED = {"embeddings": {}, "keys": 200, "weight": 0, "flags": ["machine"]}  # an alarm under any model
+A_FEW_TICKS = 2.5
+
+
+def enrol(daemon, desktop, request, settings=None, **options):
+    laptop = daemon.device(re.sub(r"\W", "-", request.node.name.lower())[-60:], **{"kind": "agent"} | options)
+    laptop.send("keys", Typist(0).message(1500))
+    laptop.wait("enrolled")
+    desktop.configure(daemon, laptop.name, laptop.password, **settings or {})
+    return laptop
+
+
+@pytest.fixture
+def laptop(daemon, desktop, request):
+    return enrol(daemon, desktop, request)
+
+
+def alarm(laptop, event):
+    count = 1 if event == "reauth" else 20
+    laptop.send("rhythm", {"hops": [INJECTED | {"keys": 200 + len(laptop.events)}] * count})
+    return laptop.wait(event)
+
+
+def test_a_missed_lock_is_caught_up_and_old_events_do_nothing(tmp_path, desktop, request):
+    with Mosquitto(tmp_path, anonymous=True) as broker, Daemon(tmp_path, broker=broker.config) as daemon:
+        laptop = enrol(daemon, desktop, request)
+        lock = alarm(laptop, "lock")
+        desktop.start_agent()
+        desktop.unlock()
+        laptop.wait("cleared")
+        for event in (lock, lock | {"id": "unseen", "seq": 99}):
+            laptop.client.publish(f"stillyou/{laptop.name}/out/event", json.dumps(event), qos=1).wait_for_publish()
+        time.sleep(A_FEW_TICKS)
+        assert (desktop.locks, desktop.locked) == (1, False)
+
+
+def test_an_unlock_during_an_outage_is_reported_later_and_teaches_nothing(tmp_path, desktop, request):
+    with Daemon(tmp_path) as daemon:
+        laptop = enrol(daemon, desktop, request)
+        desktop.start_agent()
+        alarm(laptop, "lock")
+        until(lambda: desktop.locked)
+        daemon.kill()
+        desktop.unlock()
+        desktop.await_capture()
+        desktop.agent.kill()
+        daemon.start()
+        until(lambda: laptop.subscribed)
+        desktop.start_agent()
+        assert laptop.wait("cleared")["method"] == "system"
+        assert (desktop.locks, desktop.locked) == (1, False)
+        assert daemon.operator.fleet().device(laptop.name).record.lesson is None
+
+
+def test_monitor_mode_neither_locks_nor_notifies(daemon, desktop, request):
+    laptop = enrol(daemon, desktop, request, monitor=True)
+    desktop.start_agent()
+    assert not alarm(laptop, "reauth")["enforce"]
+    until(lambda: desktop.status()["state"]["state"] == "challenged")
+    assert not alarm(laptop, "lock")["enforce"]
+    time.sleep(A_FEW_TICKS)
+    assert (desktop.locks, desktop.notifications) == (0, [])
+
+
+def test_the_notification_leads_to_the_login_or_to_the_challenge_page(daemon, desktop, laptop):
+    desktop.script("xdg-open", 'echo "$1" > opening && mv opening opened')
+    desktop.start_agent()
+    alarm(laptop, "reauth")
+    until(lambda: desktop.notifications)
+    assert not desktop.locks
+    desktop.click_notification()
+    desktop.unlock()
+    assert laptop.wait("cleared")["method"] == "system"
+    until(lambda: desktop.calls(NOTIFICATIONS, "", "CloseNotification") == [[1]])
+
+    daemon.operator.set_method(laptop.name, "pin", b"never checked here")
+    assert "pin" in alarm(laptop, "reauth")["challenge"]["methods"]
+    until(lambda: len(desktop.notifications) == 2)
+    desktop.click_notification(2)
+    until((desktop.folder / "opened").exists)
+    assert re.fullmatch(rf"{daemon.url}/challenge#\S{{20,}}\n", (desktop.folder / "opened").read_text())
+    assert desktop.locks == 1
+
+
+def test_the_lock_command_stands_in_and_a_failure_is_reported_once(daemon, request):
+    with Desktop(locker=False) as desktop:
+        desktop.script("locker", "echo >> runs; until [ -e password ]; do sleep 0.1; done")
+        laptop = enrol(daemon, desktop, request, {"lock_command": ["locker"]})
+        desktop.start_agent()
+        alarm(laptop, "lock")
+        until(lambda: "the screen is locked" in desktop.log.read_text())
+        desktop.await_capture(False)
+        (desktop.folder / "password").touch()
+        assert laptop.wait("cleared")["method"] == "system"
+
+        alarm(laptop, "lock")  # now the command ends at once, with success, which must not pass for an unlock
+        assert laptop.wait("silent")["reason"] == "lock_failed"
+        assert desktop.notifications[-1] == "The screen did not lock"
+        assert (desktop.locks, (desktop.folder / "runs").read_text()) == (2, "\n\n")
+        assert laptop.state["state"] == "locked"
+
+
+def test_nothing_is_captured_at_a_login_prompt(daemon, desktop, laptop):
+    def hops():
+        return daemon.metric("stillyou_messages_total", kind="rhythm")
+
+    def some(count):
+        return [(f"Key{'ABCDEFGHIJKLMNOP'[i % 16]}", 50 * i, 50 * i + 35) for i in range(count)]
+
+    desktop.start_agent()
+    before, locker = hops(), []
+    shutil.copy(program("sleep"), desktop.folder / "bin/i3lock")
+    for cover, uncover in [
+        (lambda: desktop.set(LockedHint=True), lambda: desktop.set(LockedHint=False)),
+        (lambda: desktop.set(Active=False), lambda: desktop.set(Active=True)),
+        (lambda: locker.append(desktop.spawn("i3lock", "60")), lambda: locker[0].terminate()),
+    ]:
+        desktop.await_capture()
+        desktop.type(some(16))  # too few for a hop, unless they were kept
+        cover()
+        desktop.await_capture(False)
+        desktop.type(some(30))
+        uncover()
+    desktop.await_capture()
+    assert hops() == before
+    desktop.type(some(64))
+    until(lambda: hops() > before)
+
+
+def test_an_ordinary_unlock_verifies_and_a_pause_takes_one_of_its_own(desktop, laptop):
+    desktop.start_agent()
+    assert laptop.state["verified_at"] is None
+    desktop.set(LockedHint=True)
+    desktop.unlock()
+    until(lambda: laptop.state["verified_at"])
+
+    asking = desktop.spawn(*STILLYOU, "agent", "pause", "--for", "10m")
+    until(lambda: desktop.locked)
+    assert laptop.state["state"] == "trusted"
+    desktop.unlock()
+    assert asking.wait(60) == 0
+    assert laptop.wait("paused")["by"] == "owner"
+    desktop.await_capture(False)
+    assert re.search(r"state +trusted", desktop.cli("agent", "resume").stdout)
+    desktop.await_capture()
+    assert "already running" in desktop.cli("agent", check=False).stderr
+
+
+def test_a_closed_lid_and_a_logout_are_ordinary(daemon, desktop, laptop):
+    desktop.start_agent()
+    until(lambda: desktop.inhibitors)
+    desktop.set("", MANAGER, PreparingForSleep=True)
+    until(lambda: not desktop.inhibitors)
+    assert not desktop.status()["connected"]
+    until(lambda: not daemon.operator.fleet().device(laptop.name).record.online)
+    desktop.set("", MANAGER, PreparingForSleep=False)
+    until(lambda: desktop.inhibitors and desktop.status()["connected"])
+    desktop.x_server.terminate()
+    desktop.set(State="closing")
+    assert desktop.agent.wait(30) == 0
+    time.sleep(A_FEW_TICKS + 1)
+    assert laptop.types() == ["enrolled"]
+    assert not desktop.calls(LOGIND, desktop.session, "Lock")
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_a_killed_agent_is_reported(desktop, laptop, how):
+    desktop.start_agent()
+    desktop.agent.send_signal(how)
+    assert laptop.wait("silent")["reason"] == "connection_lost"
+
+
+def test_a_failed_capture_is_reported_and_locks_still_work(desktop, laptop):
+    desktop.start_agent()
+    desktop.await_capture()
+    desktop.x_server.kill()
+    assert laptop.wait("silent")["reason"] == "capture_failed"
+    assert desktop.notifications == ["stillyou cannot see your typing"]
+    alarm(laptop, "lock")
+    until(lambda: desktop.locked)
+
+
+def test_the_daemons_own_model_is_fetched(tmp_path, desktop, request):
+    model = Model(Model.load(SHIPPED / "keys").files | {"note.json": b"{}"}, "here")
+    model.save(tmp_path / "model")
+    with Daemon(tmp_path, models={"keys": str(tmp_path / "model")}) as daemon:
+        laptop = enrol(daemon, desktop, request)
+        desktop.start_agent()
+        until((desktop.folder / ".cache/stillyou/models" / model.id / "id").exists)
+        desktop.await_capture()
+        desktop.type(zip(*Typist(0, 1).message(32).values(), strict=True))
+        until(lambda: daemon.metric("stillyou_messages_total", kind="rhythm"))
+        daemon.settle()
+        assert (laptop.errors, laptop.state["unscorable"]) == ([], None)

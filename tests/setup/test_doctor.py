@@ -1,0 +1,95 @@
+import json
+import re
+import subprocess
+
+import pytest
+import yaml
+
+from rigs import program
+from rigs.daemon import Daemon
+from rigs.desktop import Desktop
+from rigs.mosquitto import DEPLOY, Mosquitto
+from stillyou.service import config
+from stillyou.setup import doctor
+
+ACL = (DEPLOY / "stillyou.acl").read_text()
+
+
+@pytest.fixture(autouse=True)
+def nothing_of_this_machines(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    monkeypatch.setenv("DBUS_SYSTEM_BUS_ADDRESS", f"unix:path={tmp_path}/none")
+    monkeypatch.setattr(config, "DEFAULT_FILES", ())
+
+
+def faults(tmp_path, broker):
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump({"state_dir": "state", "broker": broker}))
+    findings = list(doctor.examine(tmp_path / "config.yaml", None, None, False))
+    assert any(finding.check == "broker" or finding.result == "bad" for finding in findings)
+    return [f"{finding.check}: {finding.text}" for finding in findings if finding.result == "bad"]
+
+
+@pytest.mark.parametrize(
+    ("acl", "fault"),
+    [
+        (ACL, None),
+        (ACL.replace("read stillyou/%u/out/#", "read stillyou/+/out/#"), "isolation: a device can read another's"),
+        ("pattern read stillyou/+/in/#\n" + ACL, "isolation: a device can read another's"),
+        (ACL.replace("write stillyou/%u/in/#", "write stillyou/+/in/#"), "isolation: a device can write another's"),
+        (
+            ACL.replace("write stillyou/%u/in/#", "write %u/in/#"),
+            "broker: a device's message did not reach the daemon's account",
+        ),
+        (ACL.replace("readwrite", "read"), "broker: a message from the daemon's account did not reach"),
+    ],
+    ids=["shipped", "reads-out", "reads-in", "writes-in", "deaf-daemon", "mute-daemon"],
+)
+def test_a_mosquitto_acl_is_tried(tmp_path, acl, fault):
+    (tmp_path / "acl").write_text(acl)
+    with Mosquitto(
+        tmp_path, edit=lambda text: text.replace(str(DEPLOY / "stillyou.acl"), str(tmp_path / "acl"))
+    ) as broker:
+        assert [found[: len(fault or "")] for found in faults(tmp_path, broker.config)] == [fault] * bool(fault)
+    assert "doctor-" not in (broker.folder / "accounts.json").read_text()
+
+
+def test_a_daemon_account_that_the_acl_does_not_name_is_found(tmp_path):
+    def by_hand(text):
+        return re.sub(r"(?m)^plugin.*$", "", text) + f"password_file {tmp_path / 'accounts'}\n"
+
+    (tmp_path / "accounts").write_text("laptop:secret\nmisnamed:secret\n")
+    subprocess.run([program("mosquitto_passwd"), "-U", tmp_path / "accounts"], check=True)
+    (folder := tmp_path / "stillyou").mkdir()
+    (folder / "agent-password").touch(0o600)
+    (folder / "agent-password").write_text("secret")
+    with Mosquitto(tmp_path, edit=by_hand) as broker:
+        (folder / "agent.yaml").write_text(f"device: laptop\nbroker: {broker.url}\n")
+        account = {"url": broker.url, "username": "misnamed", "password_file": str(folder / "agent-password")}
+        assert any("did not reach the daemon's account" in found for found in faults(tmp_path, account))
+
+
+def test_an_open_broker_a_dead_one_and_loose_files_are_found(tmp_path):
+    (tmp_path / "state").mkdir(0o755)
+    with Mosquitto(tmp_path, anonymous=True) as broker:
+        loose, anonymous = faults(tmp_path, broker.config)
+    assert loose.endswith(f"chmod 700 {tmp_path}/state") and "without a password" in anonymous
+    assert "no connection to the broker" in faults(tmp_path, broker.config)[1]
+    assert "nothing listens" in faults(tmp_path, {"port": broker.port})[1]
+    assert "line 2: broker.prot: no such setting" in faults(tmp_path, {"prot": 1})[0]
+
+
+def test_a_desktop_without_an_agent_a_display_or_a_locker_is_told_what_to_do(tmp_path):
+    def findings(*options):
+        done = desktop.cli("doctor", "--json", "--config", daemon.config_file, *options, check=False)
+        assert done.returncode == 1
+        return {f["check"]: f["text"] for f in map(json.loads, done.stdout.splitlines()) if f["result"] == "bad"}
+
+    with Daemon(tmp_path) as daemon, Desktop(locker=False) as desktop:
+        laptop = daemon.device("laptop", kind="agent")
+        desktop.configure(daemon, "laptop", laptop.password)
+        assert list(findings()) == ["agent"]
+        desktop.env["DISPLAY"] = ""
+        desktop.start_agent()
+        bad = findings("--lock")
+        assert list(bad) == ["capture", "locker"]
+        assert "import-environment" in bad["capture"] and "set lock_command" in bad["locker"]
