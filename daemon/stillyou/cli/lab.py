@@ -91,6 +91,9 @@ def evaluate(
         "evaluation.html"
     ),
     people: Annotated[int, typer.Option(min=2, help="Draw this many at random, if there are more.")] = 300,
+    published: Annotated[
+        bool, typer.Option("--published", help="Also run the published PIN or signature methods.")
+    ] = False,
     keys_model: KeysModel = None,
     motion_model: MotionModel = None,
     as_json: AsJson = False,
@@ -102,7 +105,8 @@ def evaluate(
 
     data = output(out, ".html").with_suffix(".json")
     chosen = models(keys_model, motion_model)
-    results = [evaluation.evaluate(each, people, chosen, on_stderr) for each in recordings.read_all(paths, on_stderr)]
+    found = recordings.read_all(paths, on_stderr)
+    results = [evaluation.evaluate(each, people, chosen, on_stderr, published=published) for each in found]
     write(out, page.page(results).encode())
     write(data, msgspec.json.encode({"v": 1, "evaluations": results}) + b"\n")
     if as_json:

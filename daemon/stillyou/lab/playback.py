@@ -49,7 +49,7 @@ def takes(kind: str, person: pd.DataFrame) -> Iterator[Take]:
         if last_day is not None and day != last_day:
             pause = float(day - last_day) * DAY
         else:
-            pause = times[0] - last_time if times[0] > last_time else BREAK
+            pause = float(times[0] - last_time) if times[0] > last_time else BREAK
         waits = np.diff(times, prepend=times[0]).clip(0, LONGEST_PAUSE).tolist()
         messages = [Message(wait, each.size, as_bytes(each.payload)) for wait, each in zip(waits, sent, strict=True)]
         yield Take(kind, str(subject), int(session), int(day), min(pause, LONGEST_PAUSE), messages)

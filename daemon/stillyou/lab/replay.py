@@ -64,10 +64,10 @@ class _Showing:
 
     def play(self, answered: bool) -> Iterator[Moment]:
         seat, record, refusals = self.seat, self.seat.device.record, set()
-        if seat.alarmed:  # so that each recording is judged, without teaching the profile anything
+        if cleared := seat.alarmed:  # so that each recording is judged
             seat.log_in(learn=False)
             seat.engine.take_events()
-        yield self._moment("start")
+        yield self._moment("start", detail="the last alarm is cleared, and teaches nothing" * cleared)
         judged = record.last_evidence
         for message in seat.play(self.take):
             self.played += message.size

@@ -7,6 +7,7 @@ from stillyou.decision.models import SIGNALS, Models
 from stillyou.lab.evaluation import alarms, comparisons, samples
 from stillyou.lab.evaluation.alarms import Alarms
 from stillyou.lab.evaluation.comparisons import Comparison
+from stillyou.lab.metrics import Figures
 from stillyou.lab.progress import Track, untracked
 from stillyou.lab.recordings import Recordings, by_person
 from stillyou.messages.wire import BadMessage
@@ -26,33 +27,38 @@ class Evaluation(Struct):
     model: str | None
     people_found: int
     people_drawn: int
-    comparisons: list[Comparison]
     alarms: Alarms | None  # for typing and motion, if the recordings are long enough
+    comparisons: list[Comparison]
+    published: Figures
 
 
-def evaluate(recordings: Recordings, most_people: int, models: Models, track: Track = untracked) -> Evaluation:
+def evaluate(
+    recordings: Recordings, most_people: int, models: Models, track: Track = untracked, *, published: bool = False
+) -> Evaluation:
     kind, table = recordings
     everyone = by_person(table)
-    drawn = np.sort(np.random.default_rng(0).permutation(len(everyone))[:most_people])
-    rows = [everyone[at] for at in drawn]
-    scorer, people, owners = _verifier(kind, models), [], []
+    drawn = [everyone[at] for at in sorted(np.random.default_rng(0).permutation(len(everyone))[:most_people])]
+    scorer, people, owners, baselines = _verifier(kind, models), [], [], {}
     if kind in SIGNALS:
-        for subject, its in track(rows, f"Preparing {kind}"):
-            person = table.take(its)
-            people.append(comparisons.encoded(scorer, samples.continuous(kind, subject, person)))
-            owners.append(alarms.owner(kind, subject, person, models.current(kind)))
+        for name, rows in track(drawn, f"Preparing {kind}"):
+            people.append(comparisons.encoded(scorer, samples.continuous(kind, name, person := table.take(rows))))
+            if owner := alarms.owner(kind, name, person, models.current(kind)):
+                owners.append(owner)
     else:
-        answers = list(samples.answering(Recordings(kind, table.take(np.concatenate([its for _, its in rows])))))
+        recordings = Recordings(kind, table.take(np.concatenate([rows for _, rows in drawn])))
+        if published:
+            from stillyou.lab.evaluation.baselines import run  # scikit-learn is slow to import
+
+            [baselines] = map(run, track([recordings], "Running the published methods"))
+        answers = list(samples.answering(recordings))
         people = [comparisons.encoded(scorer, person) for person in track(answers, f"Preparing {kind}")]
-    compared = [
-        comparisons.compare(kind, name, scorer, its, track) for name, its in comparisons.conditions(kind, people)
-    ]
+    compared = (comparisons.compare(kind, *each, scorer, track) for each in comparisons.conditions(kind, people))
     found = [comparison for comparison in compared if comparison]
-    alarmed = alarms.measure(kind, [owner for owner in owners if owner], models, track) if any(owners) else None
+    alarmed = alarms.measure(kind, owners, models, track) if owners else None
     if not found and not alarmed:
         raise BadMessage("too_little", f"too little can be scored to evaluate {kind}: it takes at least {NEEDS[kind]}")
     model = models.current(kind).model.id if kind in SIGNALS else None
-    return Evaluation(kind, model, len(everyone), len(rows), found, alarmed)
+    return Evaluation(kind, model, len(everyone), len(drawn), alarmed, found, baselines)
 
 
 def _verifier(kind: str, models: Models) -> Verifier:

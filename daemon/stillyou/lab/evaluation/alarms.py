@@ -21,6 +21,7 @@ from stillyou.lab.playback import DAY, Message, Seat, Take, takes
 from stillyou.lab.progress import Track
 from stillyou.messages.motion import Motion
 from stillyou.messages.wire import BadMessage, decode
+from stillyou.verifiers.motion.context import WALKING
 from stillyou.verifiers.signal import Signal
 
 ENROLMENT_KEYS, FEWEST_KEYS = 1500, 1200
@@ -103,7 +104,7 @@ def _walking(take: Take, signal: Signal) -> Iterator[Message]:
     for at, message in enumerate(take.messages):
         with suppress(BadMessage):
             signal.assess(hops := cutter.cut(decode(message.data, Motion)))
-            if any(hop.weight and signal.course(hop.context).guards for hop in hops):
+            if any(hop.context.startswith(WALKING) for hop in hops):
                 walked[max(0, at - 3) : at + 1] = True
     for at in range(walked.argmax() if walked.any() else len(walked), len(walked)):
         yield take.messages[at]._replace(size=take.messages[at].size * walked[at])

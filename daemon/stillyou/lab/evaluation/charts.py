@@ -52,6 +52,7 @@ def histograms(comparison: Comparison) -> bytes:
         )
     axes.axvline(comparison.errors.threshold, color=GREY, linewidth=1, linestyle="--", label="equal errors")
     axes.margins(y=0.35)
+    axes.locator_params("x", nbins=5)
     axes.legend(frameon=False, fontsize="small", loc="upper left")
     return _svg(axes)
 

@@ -11,8 +11,9 @@ from stillyou.decision.rates import Estimate, resamples
 from stillyou.lab import metrics
 from stillyou.lab.evaluation.samples import Person, spread
 from stillyou.verifiers import Verifier
+from stillyou.verifiers.method import SITE_NEEDED
 
-RIVALS, ATTACKS = 200, 200  # for one owner: other people at most, and about how many of their samples in all
+OTHERS, FORGERIES, WITH_SITE = "other people", "skilled forgeries", "other people, with Z-norm"
 FEWEST_FOR_INTERVALS = 5  # people
 LISTED = 10
 BINS, POINTS = 60, 200
@@ -58,26 +59,30 @@ class Errors(Struct):
     curves: Curves
 
 
-def trials(verifier: Verifier, people: Sequence[Person], size: int, forgeries: bool) -> Iterator[Trial]:
-    """Each person's first `size` samples enrol. The same impostors attack at every size."""
+def trials(verifier: Verifier, people: Sequence[Person], size: int, against: str, most: int) -> Iterator[Trial]:
+    """Each person's first `size` samples enrol. The same impostors attack at every size, `most` times in all."""
     numbers = {name: number for number, name in enumerate(dict.fromkeys(person.name for person in people))}
     random = np.random.default_rng(0)
     for person in people:
         others = [other for other in people if other.group == person.group and other is not person]
-        rivals = [others[at] for at in random.permutation(len(others))[:RIVALS]]
-        if forgeries:
+        rivals = [others[at] for at in random.permutation(len(others))[:most]]
+        site = []
+        if against == WITH_SITE:  # half of the others set this person's threshold, and the rest attack
+            half = max(SITE_NEEDED, len(rivals) // 2)
+            site, rivals = [[user.earlier[:size] for user in rivals[:half]]], rivals[half:]
+        if against == FORGERIES:
             attacks = [(person, sample) for sample in person.forged]
         else:
-            attacks = [(rival, sample) for rival in rivals for sample in _tries(rival, len(rivals), random)]
+            attacks = [(rival, sample) for rival in rivals for sample in _tries(rival, most // len(rivals), random)]
         if attacks:
-            profile = verifier.enroll(person.earlier[:size])
+            profile = verifier.enroll(person.earlier[:size], *site)
             scores = verifier.score(profile, [*person.later, *(sample for _, sample in attacks)])
             own, other = np.split(np.nan_to_num(scores, nan=-np.inf, neginf=-np.inf), [len(person.later)])
             yield Trial(numbers[person.name], own, other, np.array([numbers[rival.name] for rival, _ in attacks]))
 
 
-def _tries(rival: Person, rivals: int, random: np.random.Generator) -> list[Any]:
-    count, step = ATTACKS // rivals, max(1, len(rival.later) // (ATTACKS // rivals))
+def _tries(rival: Person, count: int, random: np.random.Generator) -> list[Any]:
+    step = max(1, len(rival.later) // count)
     return rival.later[int(random.random() * step) :: step][:count]
 
 

@@ -8,8 +8,8 @@ from importlib.metadata import version
 from stillyou.decision.models import SIGNALS
 from stillyou.lab.evaluation import Evaluation, charts, tables
 from stillyou.lab.evaluation.alarms import Alarms
-from stillyou.lab.evaluation.comparisons import FORGERIES, Comparison
-from stillyou.lab.evaluation.errors import Share
+from stillyou.lab.evaluation.comparisons import Comparison
+from stillyou.lab.evaluation.errors import FORGERIES, Share
 from stillyou.lab.evaluation.tables import Table
 
 TITLES = {"keys": "Typing", "motion": "Motion", "pin": "PIN entry", "signature": "Signature", "grip": "Pen grip"}
@@ -64,6 +64,7 @@ def _method(evaluation: Evaluation) -> Iterator[str]:
         )
         yield _row(_table(tables.error_rates(evaluation)))
     if (published := tables.published(evaluation)).rows:
+        yield _tag("p", "The published methods, under their own protocols, which differ from the one above:")
         yield _row(_table(published))
     for comparison in evaluation.comparisons:
         yield from _comparison(comparison)

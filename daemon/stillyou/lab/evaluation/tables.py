@@ -27,9 +27,11 @@ def error_rates(evaluation: Evaluation) -> Table:
 
 
 def published(evaluation: Evaluation) -> Table:
+    figures = evaluation.published
+    names = [name.removesuffix("_eer") for name in figures if name.endswith("_eer")]
     return Table(
-        ("Published method", "Comparison", "EER %, one threshold"),
-        [(method, c.name, f"{eer:.3g}") for c in evaluation.comparisons for method, eer in c.published.items()],
+        ("Published method", "EER %, one threshold", "EER %, threshold per person"),
+        [(name.replace("_", " "), *(f"{figures[name + eer]:.3g}" for eer in ("_eer", "_eer_each"))) for name in names],
     )
 
 

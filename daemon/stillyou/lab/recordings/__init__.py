@@ -108,18 +108,32 @@ def _joined(parts: dict[Path, pd.DataFrame], kind: Kind) -> pd.DataFrame:
         raise refuse("some files have a row for each sensor, and others columns for each; give one layout at a time")
     seen: dict[str, Path] = {}
     for file, table in parts.items() if len(parts) > 1 else ():
-        names = [name for name in ("subject", "day", "text", "genuine", "sensor", RECORDING[kind]) if name in table]
-        for recording in table[names].drop_duplicates().itertuples(index=False, name=None):
+        names = [name for name in table if name in (*RECORDING.values(), "subject", "day", "text", "genuine", "sensor")]
+        for recording in table[sorted(map(str, names))].drop_duplicates().itertuples(index=False, name=None):
             if (first := seen.setdefault(repr([*map(str, recording)]), file)) != file:
                 raise refuse(f"{first} and {file} hold the same subject and {RECORDING[kind]}; give one at a time")
     return pd.concat(parts.values(), ignore_index=True)
 
 
+def _as_one(column: pd.Series) -> pd.Series:
+    """Labels are numbers only if those of every file are, a file's name included."""
+    try:
+        return labels(column)
+    except BadMessage:
+        raise refuse(f"two files spell a {column.name} in different letter case") from None
+
+
+def _numbered(column: pd.Series) -> pd.Series:
+    """Numbers give their own order, and names that in which they first appear."""
+    return column if column.dtype.kind in "iu" else pd.Series(pd.factorize(column)[0], column.index)
+
+
 def _arranged(table: pd.DataFrame, kind: Kind) -> pd.DataFrame:
     recording = RECORDING[kind]
-    table["subject"], table[recording] = labels(table["subject"]), labels(table[recording])
-    if table[recording].dtype.kind not in "iu":
-        table[recording] = pd.factorize(table[recording])[0]
+    table["subject"], table[recording] = _as_one(table["subject"]), _as_one(table[recording])
+    table[recording] = _numbered(table[recording])
+    if recording != "session" and "session" in table:  # each sitting may count its entries anew
+        table[recording] = table.groupby([_numbered(table.pop("session")), recording]).ngroup()
     order = [pd.factorize(table["subject"])[0], table[recording].to_numpy()]
     if kind == "pin":
         order.insert(1, pd.factorize(table["text"])[0])

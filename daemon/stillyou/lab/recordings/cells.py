@@ -37,19 +37,20 @@ def plain(heading: object) -> str:
     return re.sub(r"[\s-]+", "_", _UNIT.sub("", str(heading).strip().lower()))
 
 
-def load(path: Path, understood: Test, texts: Collection[str]) -> pd.DataFrame | None:
-    """The table under the first header that is `understood`, if there is one. The columns `texts` stay text."""
+def load(path: Path, understood: Test, textual: Collection[str]) -> pd.DataFrame | None:
+    """The table under the first header that is `understood`, if there is one. The columns `textual` stay text."""
     if path.suffix.lower() not in (".parquet", ".pq"):
-        return _load_text(path, understood, texts)
+        return _load_text(path, understood, textual)
     try:
-        table = pd.read_parquet(path)
+        with path.open("rb") as file:
+            table = pd.read_parquet(file)
     except (pyarrow.ArrowException, ValueError):
         raise refuse("it is damaged, or not Parquet") from None
     table = table.reset_index(drop=not any(table.index.names)).rename(columns=plain)
     return table.set_axis(pd.RangeIndex(1, len(table) + 1)) if understood(list(table.columns)) else None
 
 
-def _load_text(path: Path, understood: Test, texts: Collection[str]) -> pd.DataFrame | None:
+def _load_text(path: Path, understood: Test, textual: Collection[str]) -> pd.DataFrame | None:
     with path.open(encoding="utf-8-sig", errors="backslashreplace") as file:
         for number in range(1, HEADER_WITHIN + 1):
             line = file.readline(LONGEST_LINE)
@@ -57,9 +58,9 @@ def _load_text(path: Path, understood: Test, texts: Collection[str]) -> pd.DataF
                 names = [plain(name) for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
                 if understood(names):
                     # Aalto's files hold the typed sentences with their quotes unescaped.
-                    quoting = csv.QUOTE_NONE if "sentence" in names and '"' not in line else csv.QUOTE_MINIMAL
+                    quoting = csv.QUOTE_NONE if "sentence" in names and separator == "\t" else csv.QUOTE_MINIMAL
                     # Where semicolons separate, a point may not be the decimal mark: `numbers` decides.
-                    as_text = [at for at, name in enumerate(names) if name in texts or separator == ";"]
+                    as_text = [at for at, name in enumerate(names) if name in textual or separator == ";"]
                     rows = _rows(
                         file, number, len(names), sep=separator, quoting=quoting, dtype=dict.fromkeys(as_text, str)
                     )
@@ -92,9 +93,9 @@ def numbers(table: pd.DataFrame, names: Collection[str]) -> dict[str, pd.Series]
     for name, column in columns.items():
         if column.dtype.kind == "M":  # a Parquet time stamp
             columns[name] = (column - pd.Timestamp(0, tz=column.dt.tz)) / pd.Timedelta(1, "ms")
-    texts = {name: _cells(column) for name, column in columns.items() if column.dtype.kind not in "iuf"}
-    decimal = {mark for mark in ",." if any(_marks_decimals(cells, mark) for cells in texts.values())}
-    for name, cells in texts.items():
+    written = {name: _cells(column) for name, column in columns.items() if column.dtype.kind not in "iuf"}
+    decimal = {mark for mark in ",." if any(_marks_decimals(cells, mark) for cells in written.values())}
+    for name, cells in written.items():
         plainly = "save plain numbers, without thousands separators and with one kind of decimal mark"
         for mark in {",", "."} - ({"."} if "." in decimal else decimal):
             refuse_rows(cells.str.contains(mark, regex=False) & cells.str.fullmatch(r"[-+\d.,]+"), f"{name}: {plainly}")
@@ -118,13 +119,20 @@ def _marks_decimals(cells: "pd.Series[str]", mark: str) -> bool:
     return not marked.str.fullmatch(_GROUPED).all()
 
 
+def texts(column: pd.Series) -> "pd.Series[str]":
+    """Each text in one spelling, whatever a spreadsheet or an operating system has done to it."""
+    return column.astype(str).str.normalize("NFKC").str.strip().str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
+
+
 def labels(column: pd.Series) -> pd.Series:
     """Whole numbers if every label is one, as it would be printed; else text."""
     if column.dtype.kind in "iu" and not column.hasnans:
         return column
     codes, distinct = pd.factorize(column)
-    names = pd.Series(distinct).astype(str).str.strip().str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
-    empty = np.append(names == "", True)[codes]
-    refuse_rows(pd.Series(empty, column.index), f"{column.name} is empty; fill it in on every row")
+    names = texts(pd.Series(distinct))
+    empty = np.append(names.str.fullmatch(r"|nan|n/a|null|-?inf(inity)?|#.*[!?A]", case=False), True)[codes]
+    refuse_rows(pd.Series(empty, column.index), f"{column.name} is empty or an error; fill it in on every row")
+    unlike = (names.str.casefold().duplicated() & ~names.duplicated()).to_numpy()[codes]
+    refuse_rows(pd.Series(unlike, column.index), f"{column.name} differs from an earlier one only in letter case")
     whole = names.str.fullmatch(r"0|-?[1-9]\d{0,17}").all()
     return (names.astype(np.int64) if whole else names).take(codes).set_axis(column.index)

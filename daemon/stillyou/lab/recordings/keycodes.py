@@ -46,7 +46,7 @@ _NAMES: dict[str, int | str] = {
 def key_codes(column: pd.Series) -> pd.Series:
     """Numbers are legacy key codes, unless the column holds letters: then a lone digit is that digit's key."""
     if column.dtype.kind in "iuf":
-        return column.fillna(UNKNOWN).astype(np.int64) if column.dtype.kind == "f" or column.hasnans else column
+        return column.where(column.between(0, 2**31), UNKNOWN).fillna(UNKNOWN).astype(np.int32)
     at, distinct = pd.factorize(column.astype(str).fillna(""))
     names = [str(name).strip().lower() if name != " " else "space" for name in distinct]
     typed = any(len(name) == 1 and name.isalpha() for name in names)

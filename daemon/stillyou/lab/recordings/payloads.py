@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 
 from stillyou.lab.recordings.tables import AXES
 
-Columns = dict[str, NDArray[Any]]
-
 
 class Message(NamedTuple):
     payload: dict[str, Any]
@@ -46,4 +44,4 @@ def motion(rows: pd.DataFrame, seconds: float) -> Iterator[Message]:
         parts = {sensor: track[:, slice(*track[0].searchsorted(bounds))] for sensor, track in tracks.items()}
         payload = {sensor: dict(zip("txyz", part.tolist(), strict=True)) for sensor, part in parts.items() if part.size}
         sent = parts["accel"][0]
-        yield Message(payload, sent[-1], (sent[-1] - sent[0] + step) / 1000)
+        yield Message(payload, float(sent[-1]), float(sent[-1] - sent[0] + step) / 1000)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +15,13 @@ Converter = Callable[[pd.DataFrame], pd.DataFrame]
 TEXTS = ("downevent",)
 SVC2004 = re.compile(r"U(\d+)S(\d+)\.txt", re.IGNORECASE)
 SVC2004_GENUINE = 20
-_CMU_KEYS = {"period": ".", "five": "5", "shift.r": "R", "return": "enter"}
+_CMU_KEYS = ("period", *"tie", "five", "shift.r", *"oanl", "return")
 _HAND = re.compile(r"(.+)-((?:dorsal|palmar)-(?:left|right))")
 
 
 def _aalto(table: pd.DataFrame) -> pd.DataFrame:
     names = {"participant_id": "subject", "test_section_id": "session", "press_time": "down", "release_time": "up"}
-    return table.rename(columns=names).assign(day=0)
+    return table.rename(columns=names).assign(day=0)  # each sentence is a session of one sitting
 
 
 def _klicke(table: pd.DataFrame) -> pd.DataFrame:
@@ -31,15 +32,15 @@ def _klicke(table: pd.DataFrame) -> pd.DataFrame:
 
 def _cmu(table: pd.DataFrame) -> pd.DataFrame:
     """A row for each entry, with the seconds of each hold and from each press to the next."""
-    holds, steps = ([name for name in table.columns if name.startswith(prefix)] for prefix in ("h.", "dd."))
-    if len(holds) != len(steps) + 1:
-        raise refuse("it needs an H column for each key, and a DD column between each two")
+    holds, steps = [f"h.{key}" for key in _CMU_KEYS], [f"dd.{a}.{b}" for a, b in pairwise(_CMU_KEYS)]
+    if missing := [name for name in holds + steps if name not in table]:
+        raise refuse(f"the column {missing[0]} is missing")
     ms = 1000 * pd.DataFrame(numbers(table, holds + steps))
     down = np.pad(ms[steps].to_numpy().cumsum(1), ((0, 0), (1, 0)))
     entries = pd.DataFrame(numbers(table, ["sessionindex", "rep"]))
     taps = pd.DataFrame({"subject": table["subject"], "entry": 50 * (entries["sessionindex"] - 1) + entries["rep"] - 1})
     return taps.loc[taps.index.repeat(len(holds))].assign(
-        code=[_CMU_KEYS.get(name[2:], name[2:]) for name in holds] * len(table),
+        code=[*".tie5Roanl", "enter"] * len(table),
         down=down.ravel().round(1),
         up=(down + ms[holds].to_numpy()).ravel().round(1),
     )

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from stillyou.lab.recordings.cells import labels, numbers, refuse, refuse_rows
+from stillyou.lab.recordings.cells import labels, numbers, refuse, refuse_rows, texts
 from stillyou.lab.recordings.keycodes import key_codes
 from stillyou.messages.keys import Keys
 from stillyou.messages.motion import SENSORS
@@ -18,7 +18,7 @@ AXES = {sensor: [sensor[0] + axis for axis in "xyz"] for sensor in SENSORS}  # "
 
 LABELS = ("subject", "session", "activity", "entry", "sample")
 TEXTS = (*LABELS, "text", "code", "sensor", "genuine", "day")
-MAY_BE_EMPTY = {"up", "up_x", "up_y", "pressure", "size", "stroke", *AXES["accel"], *AXES["gyro"], *AXES["mag"]}
+MAY_BE_EMPTY = {"up", *AXES["accel"]}  # of the columns that are needed
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _SENSORS = {"accelerometer": "accel", "gyroscope": "gyro", "magnetometer": "mag"} | {name: name for name in SENSORS}
 
@@ -31,14 +31,15 @@ class Layout(NamedTuple):
 
 # The first whose columns are all there.
 LAYOUTS = (
-    Layout("pin", "entry code down up", "text x y up_x up_y pressure size"),
-    Layout("keys", "down up", "code session day"),
+    Layout("pin", "entry code down up", "text session x y up_x up_y pressure size"),
+    Layout("keys", "code down up", "session day"),
     Layout("motion", "t ax ay az", "gx gy gz mx my mz session day activity"),
     Layout("motion", "sensor t x y z", "session day activity"),
-    Layout("signature", "sample t x y", "genuine pressure stroke"),
+    Layout("signature", "sample t x y", "genuine session pressure stroke"),
 )
 ALIASES = {"user": "subject", "person": "subject", "participant": "subject", "key": "code", "keycode": "code"}
-ALIASES |= {"key_code": "code", "time": "t", "timestamp": "t"}
+ALIASES |= {"key_code": "code", "time": "t", "timestamp": "t", "session_id": "session"}
+ALIASES |= {f"{name}_id": "subject" for name in ("subject", "user", "person", "participant")}
 
 
 def layout(headings: Collection[str]) -> Layout | None:
@@ -56,12 +57,12 @@ def clean(table: pd.DataFrame, shape: Layout) -> pd.DataFrame:
         raise refuse("it has a header but no rows")
     columns = numbers(table, [name for name in names if name not in TEXTS])
     for name, column in columns.items():
-        if name not in MAY_BE_EMPTY and (name in shape.needs.split()):
+        if name not in MAY_BE_EMPTY and name in shape.needs.split():
             refuse_rows(column.isna(), f"{name} is empty")
     columns |= {name: _typed(table[name], shape.kind) for name in names if name in TEXTS}
     table = pd.DataFrame({name: columns[name] for name in names}, copy=False)
     _check(table, shape.kind)
-    return table.assign(code=0) if shape.kind == "keys" and "code" not in table else table
+    return table
 
 
 def _typed(column: pd.Series, kind: Kind) -> pd.Series:
@@ -70,12 +71,12 @@ def _typed(column: pd.Series, kind: Kind) -> pd.Series:
             return key_codes(column)
         case "code" | "text":
             refuse_rows(column.isna(), f"{column.name} is empty")
-            return column.astype(str).str.strip()
+            return texts(column)
         case "activity":
-            return column.astype(str).fillna("").str.strip().str.lower()
+            return texts(column).fillna("").str.lower()
         case "genuine" | "sensor":
             known = _TRUTH if column.name == "genuine" else _SENSORS
-            values = column.astype(str).str.strip().str.lower().map(known)
+            values = texts(column).str.lower().map(known)
             refuse_rows(values.isna(), f"{column.name} must be one of {', '.join(known)}")
             return values
         case "day":
@@ -96,6 +97,8 @@ def _check(table: pd.DataFrame, kind: Kind) -> None:
     if ((times > UNIX_MS) & (times % 100_000 == 0)).mean() > 0.5:
         raise refuse("a spreadsheet has rounded the times, as in 1.47E+12; save the original with all their digits")
     if kind == "keys":
+        if table["up"].isna().all():
+            raise refuse("no key has a release time in up")
         first = table.head(200).dropna()
         held = first[first["up"] > first["down"]].sort_values("down")
         Keys([0] * len(held), held["down"].tolist(), held["up"].tolist())  # refuses other units than milliseconds

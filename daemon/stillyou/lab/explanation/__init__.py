@@ -1,0 +1,1 @@
+"""What the models do: a polynomial that stands in for the typing head, and a picture of a motion window."""
