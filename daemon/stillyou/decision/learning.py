@@ -84,7 +84,8 @@ class Student:
         self._absorb(template)
         if template.complete and self.window.rejected:
             exercise.needed |= self._reconsider(template, self.window.rejected)
-        if template.complete and exercise.weight >= course.grace:
+        known = not exercise.needed and exercise.weight >= course.recognise
+        if known or (template.complete and exercise.weight >= course.grace):
             _conclude(self.device, lesson, exercise)
         return True
 

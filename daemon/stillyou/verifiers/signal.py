@@ -1,5 +1,6 @@
 """What the engine needs from a continuous signal, stage by stage."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
@@ -50,6 +51,7 @@ class Course(NamedTuple):
     grace: float  # after a verification, learned without being judged; a further template is complete then
     most: float  # after a verification or the start of enrolment, learned at all
     guards: bool = True  # false if it is too weak to guard a device alone: it then neither enrols nor lowers doubt
+    recognise: float = math.inf  # the grace ends here already, if the profile has known all the input so far
 
 
 class Verdict(NamedTuple):
