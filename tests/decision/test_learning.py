@@ -49,6 +49,12 @@ def test_an_owner_who_returns_does_not_teach_it_the_intruder(desk):
     desk.alarm()
 
 
+def test_once_the_owner_is_recognised_a_verification_vouches_for_nobody_else(desk):
+    desk.verify()
+    desk.type(OWNER, 130)
+    desk.alarm()
+
+
 def test_a_verification_vouches_only_for_what_starts_soon(desk):
     desk.verify()
     desk.wait(65)

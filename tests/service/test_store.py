@@ -24,6 +24,13 @@ def test_the_migrations_make_todays_tables_in_a_private_folder(tmp_path):
     assert [path for path in (tmp_path, *tmp_path.iterdir()) if path.stat().st_mode & 0o077] == []
 
 
+def test_a_folder_with_others_files_keeps_its_mode(tmp_path):
+    (tmp_path / "notes").touch()
+    tmp_path.chmod(0o755)
+    Database.in_folder(tmp_path)
+    assert (tmp_path.stat().st_mode & 0o777, (tmp_path / FILE).stat().st_mode & 0o777) == (0o755, 0o600)
+
+
 def test_a_newer_format_is_refused(tmp_path):
     Database.in_folder(tmp_path).close()
     with sqlite3.connect(tmp_path / FILE) as connection:

@@ -1,9 +1,8 @@
 """The command line: thin commands, one module to a group. Each imports what it needs only when it runs."""
 
 import sys
-from collections.abc import Callable
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,7 +19,7 @@ EXTRAS = {
 
 # A traceback with local variables could show what someone typed.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-PANELS: dict[str, list[Callable[..., None]]] = {
+PANELS: dict[str, list[Any]] = {
     "Run": [demo.demo, serve.serve, web.console, install.install, install.uninstall, doctor.doctor],
     "Manage": [store.backup, store.restore, store.nats_accounts],
     "Measure": [lab.replay, lab.evaluate, lab.report],

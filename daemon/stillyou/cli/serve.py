@@ -1,5 +1,7 @@
 """`stillyou serve`."""
 
+import os
+import resource
 from functools import partial
 from typing import Annotated
 
@@ -22,6 +24,8 @@ def serve(
     from stillyou.service import logs
     from stillyou.service.daemon import Daemon, sole_use
 
+    os.umask(0o077)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would put typing on the disk
     overrides = {"state_dir": state_dir, "broker.port": mqtt_port, "http.port": http_port, "broker.url": broker}
     read = partial(configs.load, config, overrides)
     settings = read()

@@ -75,8 +75,6 @@ class Engine:
     ) -> Device:
         """Register a device. A user's first one may enrol them; later ones are judged from their first key."""
         user = user or name
-        if not (NAME.fullmatch(name) and NAME.fullmatch(user)):
-            raise BadMessage("bad_name", "a name is 1 to 64 of the characters a-z, 0-9, '_' and '-'")
         if name in self.devices:
             raise BadMessage("exists", f"the device {name} exists already")
         if user not in self.users:

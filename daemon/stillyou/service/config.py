@@ -19,7 +19,7 @@ from stillyou.service.http.settings import HttpSettings
 from stillyou.service.mqtt.settings import BrokerSettings
 
 DEFAULT_FILES = (platformdirs.user_config_path("stillyou") / "config.yaml", Path("/etc/stillyou/config.yaml"))
-STARTED = "started.json"
+STARTED = "stillyou.started"
 
 
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -39,7 +39,7 @@ RELOADABLE = ("policy", "integrations", "keep_events", "log_level")
 
 @contextmanager
 def sole_use(state_dir: Path) -> Iterator[None]:
-    with (private_folder(state_dir) / "daemon.lock").open("a") as lock:
+    with (private_folder(state_dir) / "stillyou.lock").open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -24,6 +24,8 @@ def write(database: Database, path: Path) -> None:
     try:
         with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".backup-") as file:
             with closing(_open(Path(file.name))) as copy, copy.transaction() as to, _snapshot(database) as source:
+                if not source.scalar(select(devices.c.name).limit(1)):
+                    raise Problem(f"the database {database.name} holds no devices; is it the daemon's?")
                 for table in KEPT:
                     _copy(copy, source, to, table)
             os.link(file.name, path)

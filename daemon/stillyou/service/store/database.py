@@ -17,10 +17,10 @@ FILE = "stillyou.db"
 
 
 def private_folder(folder: Path) -> Path:
-    """Make the state folder, or an existing one, readable by its owner alone."""
+    """Make the state folder readable by its owner alone. One that holds others' files, such as /tmp, keeps its mode."""
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        if folder.stat().st_mode & 0o077:
+        if folder.stat().st_mode & 0o077 and all(file.name.startswith("stillyou.") for file in folder.iterdir()):
             folder.chmod(0o700)
     except OSError as error:
         raise StoreError(f"cannot use {folder} as the state folder: {error.strerror}") from None
