@@ -1,6 +1,7 @@
 """A phone's sensors, in our own format and in the Sensor Logger app's."""
 
 from collections import defaultdict
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -91,21 +92,23 @@ class SensorLogger(Struct, frozen=True):
         for reading in self.payload:
             readings[reading.name].append(reading)
 
-        def track(name: str) -> Track:
+        def columns(name: str) -> Any:
             rows = [(row.time / 1e6, row.values.x, row.values.y, row.values.z) for row in readings[name]]
-            return _track(name, list(zip(*rows, strict=True)))
+            return list(zip(*rows, strict=True))
 
-        if "gravity" not in readings and "accelerometeruncalibrated" in readings:
-            readings.pop("accelerometer", None)
-        tracks = {}
-        for sensor, names in APP_SENSORS.items():
-            if name := next((name for name in names if name in readings), None):
-                tracks[sensor] = found = track(name)
-                if name == "accelerometer":
-                    if "gravity" not in readings:
-                        raise BadMessage("no_gravity", "acceleration comes without gravity; turn on the Gravity sensor")
-                    times, *gravity = track("gravity")
-                    found[1:] += [np.interp(found[0], times, axis) for axis in gravity]
-                elif name == "accelerometeruncalibrated" and np.linalg.norm(found[1:], axis=0).mean() < GRAVITY / 3:
-                    found[1:] *= GRAVITY  # iOS gives this one in g
-        return tracks
+        return app_tracks(readings, columns)
+
+
+def app_tracks(names: Collection[str], columns: Callable[[str], Any]) -> dict[str, Track]:
+    """Our sensors, from the best of the app's that are there. `columns` gives one's milliseconds, x, y and z."""
+    usable = set(names) - (set() if "gravity" in names else {"accelerometer"})
+    chosen = {sensor: next((name for name in its if name in usable), None) for sensor, its in APP_SENSORS.items()}
+    if "accelerometer" in names and not chosen["accel"]:
+        raise BadMessage("no_gravity", "acceleration comes without gravity; turn on the app's Gravity sensor too")
+    tracks = {sensor: _track(name, columns(name)) for sensor, name in chosen.items() if name}
+    if chosen["accel"] == "accelerometer":
+        times, *gravity = _track("gravity", columns("gravity"))
+        tracks["accel"][1:] += [np.interp(tracks["accel"][0], times, axis) for axis in gravity]
+    elif chosen["accel"] == "accelerometeruncalibrated" and np.linalg.norm(tracks["accel"][1:], axis=0).mean() < 4:
+        tracks["accel"][1:] *= GRAVITY  # iOS gives this one in g
+    return tracks

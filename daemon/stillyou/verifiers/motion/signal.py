@@ -1,4 +1,8 @@
-"""Motion as a continuous signal: each window is compared with the owner's nearest enrolled windows."""
+"""Motion as a continuous signal: each window is compared with the owner's nearest enrolled windows.
+
+An embedding is a unit vector, then the odds of each of the `GAITS`, then how common such a walk is in the cohort.
+A template is rows of embeddings.
+"""
 
 import io
 from collections.abc import Sequence
@@ -6,95 +10,154 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from stillyou.verifiers.model import Model
-from stillyou.verifiers.motion.context import CONTEXTS, HANDLED, TRAITS, classify
+from stillyou.verifiers.motion.context import CONTEXTS, TRAITS, classify
 from stillyou.verifiers.motion.image import denoise, level, paint
 from stillyou.verifiers.motion.windows import MotionCutter
-from stillyou.verifiers.signal import WINDOW, Course, Floats, Hop, Span, Verdict
+from stillyou.verifiers.signal import Course, Floats, Hop, Span, Verdict
+
+ATTENTION = ("first_spatial", "first_channel", "last_channel", "last_spatial")  # further outputs of the encoder
+GAITS = ("level", "upstairs", "downstairs", "running")
+VECTOR, GAIT, COMMONNESS = slice(-1 - len(GAITS)), slice(-1 - len(GAITS), -1), -1
+BATCH = 32  # windows whose maps fit in a core's cache
 
 NEAREST = 3  # enrolled windows that a window is compared with
-VERIFIED = 96  # windows that a template keeps of verified input
-FOLLOWED = 16  # and of later input, to follow drift
-FAMILIAR = 0.3  # doubt under which a span may teach a template
+PEERS = 16  # the cohort's nearest windows, which say how common a walk is
+COMMON = 0.4, 0.25  # how much of that is taken off a score: for the window, and for the enrolled one
+
+RECENT, BEST = 8, 3  # a verdict goes by the best 3 of the last 8 windows
+FULL = 7.0  # their weight, from which it counts in full
+REGULAR, ALLOWANCE = 0.9, 0.5  # a walk less like itself than this, from window to window, is forgiven that share
+KNOWN = 2, 5  # windows of a gait in a gallery, from which that gait counts at all, and in full
+STRAY = 0.7  # the most doubt from the last window alone: enough to keep it from being learned
+FAMILIAR = 0.3  # doubt under which a window may teach a template
+
+VERIFIED, FOLLOWED = 64, 12  # rows of a template: from verified input, and from later input
+NEAR = 0.8  # similarity to a verified row, without which no row is followed
 
 
 class Calibration(msgspec.Struct):
-    """In deviations of the cohort's scores above their mean."""
+    """The scores of one context."""
 
-    owner: float  # what an owner's window scores as a rule: no doubt
-    threshold: float  # what the best third of a long span must reach: a doubt of 1
-    ceiling: float  # the most doubt that this context can raise
+    owner: float  # what an owner scores as a rule: no doubt
+    threshold: float  # a doubt of 1
+    ceiling: float  # the most doubt that it can raise
 
 
 class Gallery(NamedTuple):
-    """Templates as columns, scaled so that a product with an embedding is a Z-normed score plus `offsets`."""
+    calibration: Calibration
+    columns: Floats  # the windows of all templates
+    handicaps: Floats  # for how common each is
+    known: Floats  # how far each gait counts
+    templates: NDArray[np.intp]  # which template each came from
 
-    context: str
-    templates: list[Floats]
-    offsets: list[float]
+
+def _top(scores: Floats, count: int) -> Floats:
+    count = min(count, scores.shape[-1])
+    mean: Floats = np.partition(scores, -count)[..., -count:].sum(-1) / count
+    return mean
 
 
-def _nearest(cosines: Floats) -> Floats:
-    best: Floats = np.sort(cosines)[:, -NEAREST:]
-    return best.mean(1)  # type: ignore[no-any-return]
+def _array(file: bytes) -> Floats:
+    return np.asarray(np.load(io.BytesIO(file)), np.float32)
 
 
 class MotionSignal:
-    traits: tuple[str, ...] = TRAITS
+    traits = TRAITS
     cutter = MotionCutter
 
     def __init__(self, model: Model) -> None:
         self.model, self._encoder = model, model.graph("encoder.onnx")
-        self.width: int = self._encoder.get_outputs()[0].shape[1]
         self._calibrations = msgspec.json.decode(model.files["calibration.json"], type=dict[str, Calibration])
-        self._cohort = np.load(io.BytesIO(model.files["cohort.npy"])).astype(np.float32)
+        self._readings = _array(model.files["readings.npy"])[:, None]
+        self._cohort = _array(model.files["cohort.npy"]).T.copy()
+        self.width = len(self._cohort) + len(GAITS) + 1
 
     def assess(self, hops: Sequence[Hop]) -> None:
-        if not hops:
-            return
-        windows = np.array([hop.samples for hop in hops])
-        levelled = level(denoise(windows))
-        contexts, weights, traits = classify(windows, levelled)
-        images = paint(levelled).astype(np.uint8)
-        for hop, image, context, weight, summary in zip(
-            hops, images, contexts.tolist(), weights.tolist(), traits.tolist(), strict=True
-        ):
-            hop.samples, hop.context, hop.weight, hop.summary = image, CONTEXTS[context], weight, summary
+        for start in range(0, len(hops), BATCH):
+            batch = hops[start : start + BATCH]
+            windows = np.array([hop.samples for hop in batch])
+            levelled = level(denoise(windows))
+            found = (column.tolist() for column in classify(windows, levelled))
+            for hop, image, context, weight, traits in zip(
+                batch, paint(levelled).astype(np.uint8), *found, strict=True
+            ):
+                hop.samples, hop.context, hop.weight, hop.summary = image, CONTEXTS[context], weight, traits
 
     def embed(self, hops: Sequence[Hop]) -> Floats:
-        if not hops:
-            return np.zeros((0, self.width), np.float32)
-        embeddings: Floats = self._encoder.run(None, {"images": np.array([hop.samples for hop in hops])})[0]
+        embeddings = np.empty((len(hops), self.width), np.float32)
+        for start in range(0, len(hops), BATCH):
+            rows = embeddings[start : start + BATCH]
+            rows[:, VECTOR], rows[:, GAIT] = self._run(["vectors", "gaits"], hops[start : start + BATCH])
+            rows[:, COMMONNESS] = _top(self._similarities(rows, self._cohort), PEERS)
         return embeddings
 
+    def attention(self, hops: Sequence[Hop]) -> dict[str, Floats]:
+        """The gates of each attention module: a row for each hop, over time or over channels."""
+        return dict(zip(ATTENTION, self._run(ATTENTION, hops), strict=True))
+
+    def _run(self, outputs: Sequence[str], hops: Sequence[Hop]) -> list[Floats]:
+        return list(self._encoder.run(outputs, {"images": np.array([hop.samples for hop in hops])}))
+
+    def _similarities(self, embeddings: Floats, columns: Floats) -> Floats:
+        """A stride may begin on either foot, and be mirrored: the best reading counts."""
+        readings = (embeddings[:, VECTOR] * self._readings).reshape(-1, len(columns))
+        best: Floats = (readings @ columns).reshape(len(self._readings), len(embeddings), -1).max(0)
+        return best
+
     def course(self, context: str) -> Course:
-        return Course(enrol=32, grace=32, most=96)
+        return Course(enrol=30, grace=30, most=96, guards=self._calibrations[context].ceiling >= 1)
 
     def absorb(self, template: Floats | None, span: Span) -> Floats:
-        new = span.embeddings[span.weights > 0]
-        return (new if template is None else np.concatenate([template, new]))[-VERIFIED:]
+        """A full template drops the row that is most like another, so that it keeps rare gaits such as stairs."""
+        rows = span.embeddings[span.weights > 0]
+        if template is not None:
+            rows = np.concatenate([template, rows])
+        while len(rows) > VERIFIED:
+            kept, waiting = rows[: VERIFIED + 1], rows[VERIFIED + 1 :]
+            alike = self._similarities(kept, kept[:, VECTOR].T) - np.eye(len(kept), dtype=np.float32)
+            rows = np.concatenate([np.delete(kept, _top(alike, NEAREST).argmax(), axis=0), waiting])
+        return rows
 
     def follow(self, template: Floats, anchor: Floats, span: Span) -> Floats:
-        return template
+        """The verified rows stay. After them come a few later ones, each near a verified row."""
+        rows = span.embeddings[span.weights > 0][-RECENT:]
+        nearness = self._similarities(rows, anchor[:, VECTOR].T).max(1)
+        typical = np.argsort(nearness)[len(rows) // 2]
+        if nearness[typical] < NEAR:
+            return template
+        return np.concatenate([anchor, template[len(anchor) :][1 - FOLLOWED :], rows[typical, None]])
 
     def gallery(self, context: str, templates: Sequence[Floats]) -> Gallery:
-        scores = [_nearest(self._cohort @ template.T) for template in templates]
-        return Gallery(
-            context,
-            [t.T / s.std() for t, s in zip(templates, scores, strict=True)],
-            [s.mean() / s.std() for s in scores],
+        rows = np.concatenate(templates)
+        sources = np.repeat(np.arange(len(templates)), [len(template) for template in templates])
+        known = np.interp(rows[:, GAIT].sum(0), KNOWN, (0, 1)).astype(np.float32)
+        handicaps = COMMON[1] * rows[:, COMMONNESS]
+        return Gallery(self._calibrations[context], rows[:, VECTOR].T.copy(), handicaps, known, sources)
+
+    def likeness(self, gallery: Gallery, embeddings: Floats) -> tuple[Floats, int]:
+        """Each window's score, and the template that fits the last one best."""
+        scores = self._similarities(embeddings, gallery.columns) - gallery.handicaps
+        return _top(scores, NEAREST) - COMMON[0] * embeddings[:, COMMONNESS], int(
+            gallery.templates[scores[-1].argmax()]
         )
 
-    def likeness(self, gallery: Gallery, embeddings: Floats) -> Floats:
-        return np.array([_nearest(embeddings @ t) - o for t, o in zip(gallery.templates, gallery.offsets, strict=True)])
-
     def judge(self, galleries: Sequence[Gallery], spans: Sequence[Span]) -> list[Verdict]:
-        verdicts = []
-        for gallery, span in zip(galleries, spans, strict=True):
-            scores = self.likeness(gallery, span.embeddings[span.weights > 0][-10:])
-            c = self._calibrations[gallery.context]
-            best = np.sort(scores.max(0))[-3:].mean()
-            doubt = min(c.ceiling, (c.owner - best) / (c.owner - c.threshold) * min(1, scores.shape[1] / 7))
-            verdicts.append(Verdict(float(doubt), int(scores.sum(1).argmax()), False))
-        return verdicts
+        if not spans:
+            return []
+        embeddings = np.array([span.embeddings[-RECENT:] for span in spans])
+        weights = np.array([span.weights[-RECENT:] for span in spans])
+        scores, templates = zip(*map(self.likeness, galleries, embeddings), strict=True)
+        owner, threshold, ceiling = np.array([msgspec.structs.astuple(g.calibration) for g in galleries]).T[..., None]
+
+        alike = ((embeddings[:, 1:, VECTOR] * embeddings[:, :-1, VECTOR]) @ self._readings[:, 0].T).max(-1)
+        steady = np.concatenate([alike[:, :1], np.maximum(alike[:, 1:], alike[:, :-1]), alike[:, -1:]], axis=1)
+        doubts = (owner - scores - ALLOWANCE * np.maximum(REGULAR - steady, 0)) / (owner - threshold)
+        known = (embeddings[..., GAIT] * np.array([gallery.known for gallery in galleries])[:, None]).sum(-1)
+        doubts = np.where(weights > 0, np.minimum(doubts, ceiling) * known, ceiling)
+        doubt = -_top(-doubts, BEST) * np.minimum(weights.sum(1) / FULL, 1) ** 2 * (weights[:, -BEST] > 0)
+        doubt = np.maximum(doubt, np.minimum(doubts[:, -1] * (weights[:, -1] > 0), STRAY))
+        familiar = (np.sort(doubts)[:, RECENT // 2] < FAMILIAR) & (ceiling[:, 0] >= 1)
+        return list(map(Verdict, doubt.tolist(), templates, familiar.tolist()))

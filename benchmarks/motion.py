@@ -1,0 +1,64 @@
+"""CPU time of one motion window from bytes to verdict, stage by stage, beside the floor.
+
+python benchmarks/motion.py [DEVICES ...]
+"""
+
+import sys
+import time
+from collections import Counter
+from contextlib import contextmanager
+
+import msgspec
+import numpy as np
+
+import stillyou
+from stillyou.demo.phone import Walker
+from stillyou.messages.motion import Motion
+from stillyou.messages.wire import decode
+from stillyou.verifiers.motion.context import WALKING
+from stillyou.verifiers.motion.signal import VERIFIED
+from stillyou.verifiers.signal import WINDOW, Span
+
+ROUNDS = 21
+
+
+def measure(devices):
+    """Each device sends 2.56 s at 50 Hz in a round, and is judged against a full template. Microseconds a window."""
+    verifier, walker = stillyou.verifier("motion"), Walker(0)
+    signal, graph = verifier.signal, verifier.signal.model.graph("encoder.onnx")
+    enrolled = verifier.encode([walker.message(2.56 * (VERIFIED + 2))])[0][WALKING]
+    galleries = [signal.gallery(WALKING, [signal.absorb(None, enrolled)]) for _ in range(devices)]
+    spans = [Span(enrolled.embeddings[:WINDOW].copy(), enrolled.weights[:WINDOW]) for _ in range(devices)]
+    cutters = [signal.cutter() for _ in range(devices)]
+    rounds = []
+
+    @contextmanager
+    def stage(name):
+        start = time.process_time()
+        yield
+        rounds[-1][name] += (time.process_time() - start) / devices * 1e6
+
+    for _ in range(ROUNDS):
+        rounds.append(Counter())
+        payload = msgspec.json.encode(walker.message(2.56))
+        with stage("cut"):
+            hops = [hop for cutter in cutters for hop in cutter.cut(decode(payload, Motion))]
+        if not hops:
+            continue
+        with stage("assess"):
+            signal.assess(hops)
+        with stage("embed"):
+            signal.embed(hops)
+        with stage("judge"):
+            signal.judge(galleries, spans)
+        rounds[-1]["total"] = rounds[-1].total()
+        with stage("floor: JSON and bare model"):
+            for _ in cutters:
+                msgspec.json.decode(payload)
+            graph.run(["vectors"], {"images": np.array([hop.samples for hop in hops])})
+    return {name: round(np.median([spent[name] for spent in rounds[1:]])) for name in rounds[-1]}
+
+
+if __name__ == "__main__":
+    for devices in map(int, sys.argv[1:] or (1, 8, 64, 256)):
+        print(f"{devices:4} devices:", ", ".join(f"{name} {cost}" for name, cost in measure(devices).items()), "µs")
