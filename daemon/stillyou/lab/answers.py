@@ -1,11 +1,12 @@
 """Tables of PIN entries and signatures as the samples that devices send, and the protocols that compare them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from stillyou.messages.samples import PinEntry, Signature
+from stillyou.verifiers.answers import Array
 
 Sample = dict[str, Any]
 
@@ -38,12 +39,12 @@ def pin_entries(table: pd.DataFrame) -> Iterator[dict[Any, list[Sample]]]:
         yield {name: entries for name, entries in people.items() if len(entries) >= 8}
 
 
-def enrolled(entries: Sequence[Any]) -> int:
+def enrolled(entries: Sized) -> int:
     """How many of a person's first PIN entries make the profile."""
     return 10 if len(entries) >= 20 else 5
 
 
-def attempts(entries: Sequence[Any]) -> Sequence[Any]:
+def attempts(entries: Sequence[Any] | Array) -> Any:
     """The entries with which this person attacks the others."""
     return entries[enrolled(entries) :][:IMPOSTOR_TRIES]
 

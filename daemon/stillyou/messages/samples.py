@@ -11,7 +11,7 @@ from stillyou.messages.wire import BadMessage
 UNUSABLE = "unusable"
 MIN_TAPS, MAX_TAPS = 4, 32
 MIN_POINTS, MAX_POINTS = 10, 6000
-MAX_DURATION_MS = 120_000
+SHORTEST_MS, LONGEST_MS = 20, 120_000
 
 Number = Annotated[float, Meta(ge=-1e15, le=1e15)]
 Column = list[Number | None] | None  # optional, and a device may miss a reading
@@ -27,8 +27,8 @@ class Columns(Struct, frozen=True):
 
 
 def _brief(times: list[float], what: str) -> None:
-    if not 0 < max(times) - min(times) <= MAX_DURATION_MS:
-        raise BadMessage(UNUSABLE, f"{what} must take some time, and {MAX_DURATION_MS // 1000} s at most; times are ms")
+    if not SHORTEST_MS <= max(times) - min(times) <= LONGEST_MS:
+        raise BadMessage(UNUSABLE, f"{what} must take {SHORTEST_MS} ms to {LONGEST_MS // 1000} s; times are ms")
 
 
 class PinEntry(Columns, frozen=True):

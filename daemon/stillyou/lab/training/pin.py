@@ -12,7 +12,7 @@ from stillyou.lab.answers import attempts, enrolled, pin_entries
 from stillyou.lab.metrics import Figures, Trial
 from stillyou.lab.training.fusion import DECIMALS, Examples, figures, save, threshold, weigh
 from stillyou.messages.samples import MIN_TAPS, PinEntry
-from stillyou.messages.wire import decode
+from stillyou.messages.wire import BadMessage, decode
 from stillyou.verifiers.answers import SAMPLES_NEEDED, Array
 from stillyou.verifiers.pin.manner import CHANNELS, TERMS, TIMING, Constants, PinVerifier, Scale, channels, terms
 from stillyou.verifiers.pin.secret import KEPT, following
@@ -72,6 +72,12 @@ def _shortened(comparisons: list[Comparison]) -> list[Comparison]:
     return [(a[..., :MIN_TAPS], b[..., :MIN_TAPS], c[..., :MIN_TAPS]) for a, b, c in comparisons]
 
 
+def _wrong_tempo(comparisons: list[Comparison]) -> list[Comparison]:
+    """The impostor has the owner's own touch, at a third or three times the speed."""
+    shift = np.log(3) * np.c_[[name == "interval" for name in CHANNELS]]
+    return [(references, own, np.concatenate([own - shift, own + shift])) for references, own, _ in comparisons]
+
+
 def _scale(pins: list[People], count: int, conditions: list[tuple[float, list[Comparison]]]) -> Scale:
     """Constants for the first `count` channels."""
     entries = [own[:, :count] for people in pins for own in people.values()]
@@ -89,11 +95,18 @@ def _scale(pins: list[People], count: int, conditions: list[tuple[float, list[Co
 
 
 def fit(keyboard: list[People], touch: list[People]) -> Constants:
-    """Each scale also sees short PINs and poorer devices, so that it does not lean on what they lack."""
+    """Each scale also sees short PINs, poorer devices and wrong tempos, so that it leans on no one channel."""
     typed, next_day, tapped = _first_entries(keyboard), _next_day(keyboard), _first_entries(touch)
-    on_keys = [(3, typed), (1, next_day), (0.2, _shortened(next_day)), (0.2, tapped[::4])]
+    on_keys = [
+        (4, typed),
+        (1, next_day),
+        (0.3, _wrong_tempo(next_day[::3])),
+        (0.2, _shortened(next_day)),
+        (0.2, tapped[::4]),
+    ]
     on_glass = [
         (1, tapped),
+        (0.05, _wrong_tempo(tapped[::4])),
         (0.1, _shortened(tapped[::4])),
         (0.1, _changed(tapped[1::4], FORCES, np.nan)),
         (0.1, _changed(tapped[2::4], FORCES, -3)),
@@ -122,6 +135,10 @@ def _among(pins: list[People], fold: int, held_out: bool) -> list[People]:
 def train(keyboard_table: pd.DataFrame, touch_table: pd.DataFrame, folder: Path) -> Figures:
     """Save constants fitted on everyone. The figures are cross-validated: neither owners nor impostors were fitted."""
     keyboard, touch = _read(keyboard_table), _read(touch_table)
+    if not keyboard or any(len(people) < 2 * FOLDS or min(map(len, people.values())) <= DAY for people in keyboard):
+        raise BadMessage("too_little", f"the keyboard table needs {2 * FOLDS} people with over {DAY} entries each")
+    if not touch or any(len(people) < 2 * FOLDS or np.isnan([*people.values()][0]).any() for people in touch):
+        raise BadMessage("too_little", f"the touch table needs {2 * FOLDS} people a PIN, and x, y, pressure and size")
     trials: dict[str, list[Trial]] = defaultdict(list)
     for fold in range(FOLDS):
         verifier = PinVerifier(fit(_among(keyboard, fold, False), _among(touch, fold, False)))

@@ -11,6 +11,7 @@ import pandas as pd
 from stillyou.lab.answers import SIGNATURE_PROTOCOLS, Sample, Signer, signers
 from stillyou.lab.metrics import Figures, Trial
 from stillyou.lab.training.fusion import Examples, figures, save, threshold, weigh
+from stillyou.messages.wire import BadMessage
 from stillyou.verifiers.answers import Array
 from stillyou.verifiers.signature.answer import following
 from stillyou.verifiers.signature.match import (
@@ -72,9 +73,9 @@ class Person:
 
     def week(self, verifier: SignatureVerifier) -> Trial:
         """As the daemon does it: each later signature that passes is kept, and two forgeries follow each."""
-        references, honest, forged = self.genuine[:5], [], []
+        references, honest, forged = self.genuine[:5], [], list[float]()
         for day, trace in enumerate(self.genuine[10:]):
-            own, other = self.compare(references, [trace], self.forged[2 * day :][:2])
+            own, other = self.compare(references, [trace], self.forged[2 * day % len(self.forged) :][:2])
             honest.append(verifier.weigh(own[0]))
             forged += map(verifier.weigh, other)
             references = following(trace, references) if honest[-1] >= 0 else references
@@ -98,6 +99,12 @@ def fit(people: Sequence[Terms]) -> Constants:
 def train(table: pd.DataFrame, folder: Path) -> Figures:
     """Save weights fitted on everyone. The figures are cross-validated over people."""
     people = [Person(signer) for signer in signers(table)]
+    if len(people) < 2 * FOLDS or not all(
+        len(p.genuine) >= 20 and p.forged and p.genuine[0].pressure > 0 for p in people
+    ):
+        raise BadMessage(
+            "too_little", f"it takes {2 * FOLDS} people, each with 20 signatures with pressure, and forgeries"
+        )
     found = [
         person.conditions(
             [other.genuine[i] for other in people[n % FOLDS :: FOLDS] if other is not person for i in (0, 10)]

@@ -13,7 +13,7 @@ from stillyou.verifiers.grip.fusion import GripVerifier
 from stillyou.verifiers.method import SITE_NEEDED, Outcome
 
 KEPT = 5  # references; a passed answer takes the place of the oldest
-SITE_USED = 20
+SITE_USED = 10  # other users, at most, since each check fits on them afresh
 SAME_WITHIN = 0.01
 
 

@@ -12,10 +12,10 @@ from stillyou.verifiers.grip.segment import Mask, Pixels, Regions, outlines, rea
 
 Points = NDArray[np.complex128]  # x + iy, so that turning and scaling are one division
 
-GEOMETRY = 31
-PATCHES = (0.0, 1.4)  # along the hand, in palm radii: the middle of the hand, and the base of the fingers
-PATCH, SLACK = 32, 5  # pixels; a patch is matched within its slack
-PATCH_RADII = 1.6  # across a patch
+PATCHES = (0.0, 0.8)  # along the hand, in palm radii: the middle of the hand, and the base of the fingers
+PATCH, SLACK = 32, 14  # pixels; a patch is matched within its slack
+TURNS = (-9, 0, 9)  # degrees
+PATCH_RADII = 1.2  # across a patch
 WRIST = -1.0  # palm radii; the arm behind it is cut off
 FINGERPRINT = 8  # of the photo's lowest spatial frequencies, each way
 
@@ -92,10 +92,13 @@ def _geometry(regions: Regions, centre: complex, radius: complex) -> Array:
 def _patch(lightness: Pixels, centre: complex, radius: complex) -> Pixels:
     """Creases and knuckles: a band of detail, which the lighting hardly changes."""
     step, side = radius * PATCH_RADII / PATCH, PATCH + 2 * SLACK
-    detail = cv2.GaussianBlur(lightness, (0, 0), abs(step) / 2) - cv2.GaussianBlur(lightness, (0, 0), 2 * abs(step))
+    fine, broad = (cv2.GaussianBlur(np.log(lightness + 10), (0, 0), abs(step) * width) for width in (0.5, 2))
     offsets = np.arange(side) - side / 2
     at = (centre + step * (offsets + 1j * offsets[:, None])).astype(np.complex64)
-    return cv2.remap(detail, at.real.copy(), at.imag.copy(), cv2.INTER_LINEAR)
+    detail = cv2.remap(fine - broad, at.real.copy(), at.imag.copy(), cv2.INTER_LINEAR)
+    return np.asarray(
+        np.tanh(detail / (2 * np.median(np.abs(detail)) + 1e-3))
+    )  # or the hand's outline would drown them
 
 
 def _fingerprint(lightness: Pixels) -> Array:
@@ -112,10 +115,18 @@ def grip(sample: Payload) -> Grip:
     return Grip(_geometry(regions, centre, radius), np.array(patches, float), _fingerprint(regions.lightness))
 
 
+def _match(patch: Pixels, other: Pixels) -> float:
+    """The best correlation of the patch's middle anywhere in the other, turned a little either way."""
+    middle, window = (len(patch) - 1) / 2, other.astype(np.float32)
+    turns = (cv2.getRotationMatrix2D((middle, middle), degrees, 1) for degrees in TURNS)
+    templates = (
+        cv2.warpAffine(patch.astype(np.float32), turn, patch.shape)[SLACK:-SLACK, SLACK:-SLACK] for turn in turns
+    )
+    return max(float(cv2.matchTemplate(window, template, cv2.TM_CCOEFF_NORMED).max()) for template in templates)
+
+
 def differences(reference: Grip, other: Grip) -> Array:
-    """33 of them: absolute ones for the geometry, and one less the best correlation for each patch."""
-    matches = [
-        cv2.matchTemplate(window, template[SLACK:-SLACK, SLACK:-SLACK], cv2.TM_CCOEFF_NORMED).max()
-        for window, template in zip(other.patches.astype(np.float32), reference.patches.astype(np.float32), strict=True)
+    """33 of them: absolute ones for the geometry, and one less the match for each patch."""
+    return np.r_[
+        np.abs(reference.geometry - other.geometry), [1 - m for m in map(_match, reference.patches, other.patches)]
     ]
-    return np.concatenate([np.abs(reference.geometry - other.geometry), 1 - np.array(matches)])

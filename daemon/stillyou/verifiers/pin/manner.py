@@ -17,6 +17,7 @@ TERMS = {
     "present": 0,
     "level": -1,
     "drift": 0,
+    "far": -1,
     "pattern": -1,
     "taps": -1,
     "uneven": 1,
@@ -28,7 +29,8 @@ TERMS = {
 SOFTENING_MS = 30  # added before a logarithm, so that a clock's tick does not dominate short times
 OWN_SHARE = 0.4  # of a channel's variance, that comes from the owner's few entries rather than from everyone's
 COMPARABLE = 4  # spreads; an owner farther than this from everyone has a device with other units
-FARTHEST = 8  # spreads; the terms that favour an entry stop growing here
+USUAL_DRIFT = (-3, 2)  # spreads; owners speed up by more than they slow down
+FARTHEST = 8  # spreads; every term that could favour an entry stops growing here
 
 
 class Scale(Struct, frozen=True):
@@ -97,12 +99,14 @@ def terms(references: Array, entries: Array, centre: Sequence[float], spread: Se
 
     usual = references.mean(0)
     level, usual_level = entries.mean(-1), usual.mean(-1)
+    drift = np.clip(level - usual_level, -FARTHEST, FARTHEST)
     comparable = np.abs(usual_level) < COMPARABLE
     closeness = (1 + (entries[:, None] - references) ** 2 / 2) ** -2  # a kernel on each tap of each reference
     found = {
         "present": np.ones(1),
-        "level": _tail(level - usual_level, 8),
-        "drift": np.arcsinh(np.clip(level - usual_level, -FARTHEST, FARTHEST)),
+        "level": _tail(drift, 8),
+        "drift": np.arcsinh(drift),
+        "far": np.abs(drift - np.clip(drift, *USUAL_DRIFT)),
         "pattern": _tail(_centred(entries) - 0.8 * _centred(usual)).mean(-1),
         "taps": -np.log(closeness.mean(1)).mean(-1),
         "uneven": _tail(np.clip(_centred(entries), -FARTHEST, FARTHEST)).mean(-1),

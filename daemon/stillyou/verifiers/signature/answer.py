@@ -17,7 +17,7 @@ from stillyou.verifiers.signature.trace import Trace, instants, resampled
 KEPT = 8  # references; a passed answer takes the place of the oldest
 FINGERPRINT_POINTS = 32
 UNLIKE = -10  # a score against the other samples of a set-up, which only a different signature falls under
-SAME_WITHIN = 0.04  # of the signature's size
+SAME_WITHIN = 0.03  # of the signature's size
 
 
 class Credential(Struct, frozen=True):
@@ -35,7 +35,7 @@ def _whitened(points: Array) -> Array:
 
 
 def fingerprint(sample: Payload) -> Array:
-    """The shape by time, which outlasts resampling, and by point, which outlasts new times. Neither has a size or slant."""
+    """The shape by time, which outlasts resampling, and by point, which outlasts new times; without size or slant."""
     times, points = instants(decode(sample, Signature))
     steps = times, np.arange(len(times), dtype=float)
     return np.array([_whitened(resampled(points[:, :2], at, FINGERPRINT_POINTS)) for at in steps])

@@ -56,7 +56,7 @@ def distances(a: Trace, b: Trace) -> Array:
     x, y, pressure, change = np.abs(a.details[i] - b.details[j]).mean(0)
     movement = np.linalg.norm(a.movement[i] - b.movement[j], axis=1).sum() / (n + m)
     stalls = 1 - (n + m - 1 - len(i)) / min(n, m)
-    return np.log(np.array([movement, stalls, np.std(i / n - j / m), x + y, pressure, change]) + 0.01)
+    return np.array([np.log(d + 0.01) for d in (movement, stalls, np.std(i / n - j / m), x + y, pressure, change)])
 
 
 Measure = Callable[[Trace, Trace], Array]
