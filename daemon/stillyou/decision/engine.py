@@ -18,6 +18,12 @@ NAME = re.compile(r"[a-z0-9_-]{1,64}")
 KINDS = (*intake.INPUTS, "answer", "status", "pause")
 
 
+def check_names(*names: str) -> None:
+    """Names must be fit for topics."""
+    if not all(map(NAME.fullmatch, names)):
+        raise BadMessage("bad_name", "a name is 1 to 64 of the characters a-z, 0-9, '_' and '-'")
+
+
 class Engine:
     """Payloads and the time go in; events come out. `now` is in Unix seconds, and should only move forward."""
 

@@ -4,20 +4,19 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 
+from stillyou.verifiers.keys import KeysSignal
 from stillyou.verifiers.model import SHIPPED, BadModel, Model
+from stillyou.verifiers.motion import MotionSignal
 from stillyou.verifiers.signal import Signal
 
 SIGNALS = ("keys", "motion")
 
 
 def _run(signal: str, model: Model) -> Signal:
-    if signal == "keys":
-        from stillyou.verifiers.keys import KeysSignal
-
-        return KeysSignal(model)
-    from stillyou.verifiers.motion import MotionSignal
-
-    return MotionSignal(model)
+    try:
+        return KeysSignal(model) if signal == "keys" else MotionSignal(model)
+    except (KeyError, ValueError):
+        raise BadModel(f"the model in {model.origin} is not a {signal} model") from None
 
 
 @cache

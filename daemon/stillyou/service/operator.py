@@ -8,11 +8,10 @@ from sqlalchemy import select
 
 from stillyou.decision import authority, learning
 from stillyou.decision.device import Device
-from stillyou.decision.engine import NAME, Engine
+from stillyou.decision.engine import Engine, check_names
 from stillyou.decision.profiles import User
 from stillyou.decision.records import DeviceKind
 from stillyou.messages.events import Event
-from stillyou.messages.wire import BadMessage
 from stillyou.service import clock
 from stillyou.service.config import Config
 from stillyou.service.errors import NotFound, Problem
@@ -44,8 +43,7 @@ class Operator:
         self, names: Sequence[str], user: str | None = None, kind: DeviceKind = "generic", monitor: bool = False
     ) -> list[Login]:
         """Register devices, all or none. Their passwords are shown here once, and never stored."""
-        if not all(NAME.fullmatch(name) for name in (*names, *([] if user is None else [user]))):
-            raise BadMessage("bad_name", "a name is 1 to 64 of the characters a-z, 0-9, '_' and '-'")
+        check_names(*names, *([] if user is None else [user]))
         for _ in range(TRIES):
             fleet, passwords = self.fleet(), {}
             for name in names:

@@ -115,8 +115,7 @@ class Publisher:
     async def _publish_events(self) -> None:
         self._events_due = False
         with self._fleet.database.transaction() as connection:
-            ours = history.pending(connection, history.MQTT, AT_ONCE, self._fleet.share.partitions())
-        events = [pending.event for pending in ours]
+            events = history.pending(connection, history.MQTT, AT_ONCE, self._fleet.share.partitions())
         if not events:
             return
         await _all(self._link.publish(event.device, "event", msgspec.json.encode(event.public())) for event in events)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import Connection, bindparam, delete, insert, select
@@ -18,12 +17,6 @@ INTEGRATIONS = "*"  # until the daemon has sorted the event to the integrations 
 COUNTED = ("keys", "motion", "alarms")
 
 read_event = msgspec.json.Decoder(Event).decode
-
-
-class Pending(NamedTuple):
-    event: Event
-    attempts: int
-    due: float
 
 
 def record(connection: Connection, new: Sequence[Event]) -> None:
@@ -43,16 +36,16 @@ def enqueue(connection: Connection, target: str, new: Sequence[Event]) -> None:
 
 def pending(
     connection: Connection, target: str, limit: int = 500, partitions: Collection[int] | None = None
-) -> list[Pending]:
+) -> list[Event]:
     """Each device's events in their order."""
     its_event = (events.c.device == outbox.c.device) & (events.c.seq == outbox.c.seq)
-    query = select(events.c.body, outbox.c.attempts, outbox.c.due).join_from(outbox, events, its_event)
+    query = select(events.c.body).join_from(outbox, events, its_event)
     if partitions is not None:
         query = query.where(outbox.c.partition.in_(list(partitions)))
     rows = connection.execute(
         query.where(outbox.c.target == target).order_by(outbox.c.device, outbox.c.seq).limit(limit)
     )
-    return [Pending(read_event(body), attempts, due) for body, attempts, due in rows]
+    return [read_event(body) for body in rows.scalars()]
 
 
 def delivered(connection: Connection, target: str, done: Sequence[Event]) -> None:

@@ -46,7 +46,7 @@ class Head(NamedTuple):
 
 def sort(connection: Connection, wants: Mapping[str, Callable[[Event], bool]]) -> list[Event]:
     """Move some new events to the queues that want them, and return those events."""
-    new = [pending.event for pending in history.pending(connection, history.INTEGRATIONS, SORTED_AT_ONCE)]
+    new = history.pending(connection, history.INTEGRATIONS, SORTED_AT_ONCE)
     if new:
         history.delivered(connection, history.INTEGRATIONS, new)
     for name, wanted in wants.items():
