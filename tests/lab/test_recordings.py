@@ -104,7 +104,7 @@ def test_parquet_reads_like_csv_and_a_damaged_one_is_refused(tmp_path):
     assert rows(read([path]).table) == ROWS
     with pytest.raises(BadMessage, match="damaged, or not Parquet"):
         table(tmp_path, path.read_bytes()[:-20], "cut.parquet")
-    with pytest.raises(BadMessage, match="No such file"):
+    with pytest.raises(BadMessage, match="it is missing"):
         read([tmp_path / "absent.parquet"])
 
 
@@ -143,6 +143,11 @@ def test_each_method_gets_its_own_table(tmp_path):
     assert [found.kind for found in read_all([tmp_path])] == ["pin", "keys"]
     with pytest.raises(BadMessage, match="found pin and keys recordings, but keys is needed"):
         read([tmp_path], "keys")
+
+
+def test_an_unnamed_pin_is_known_by_its_characters(tmp_path):
+    pins = table(tmp_path, "entry,code,down,up\n1,4,0,90\n1,2,200,290\n2,4,0,90\n2,7,200,290\n")
+    assert pins["text"].tolist() == ["42", "42", "47", "47"]
 
 
 def test_both_layouts_of_motion_give_the_same_messages(tmp_path):

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 import rigs
@@ -52,6 +54,11 @@ def test_monitor_mode_goes_on_after_a_lock(desk):
     assert timeline[-1]["played"] == 400
 
 
+def test_input_that_is_no_evidence_is_not_passed_off_as_trusted(tmp_path):
+    path = saved(tmp_path / "desk.csv", typing("owner", 0, 1210), typing("guest", 1, 400).assign(code="Digit1"))
+    assert lines("replay", path)[-1]["detail"] == "nothing in it was judged"
+
+
 def test_motion(tmp_path):
     files = [
         saved(tmp_path / f"{style}.csv", walking(name, style, 200)) for style, name in enumerate(["owner", "thief"])
@@ -64,6 +71,17 @@ def test_motion_in_the_wrong_units_is_refused(tmp_path):
     walk[["ax", "ay", "az"]] /= 9.81
     with pytest.raises(BadMessage, match="owner, session 0: acceleration looks like g"):
         run("replay", saved(tmp_path / "g.csv", walk))
+
+
+def test_sensor_logger_exports(tmp_path):
+    folder = rigs.shared("data/as-published/sensor-logger-ios")
+    timeline = lines("replay", folder)
+    assert (timeline[-1]["signal"], timeline[-1]["played"] > 25, events(timeline)) == ("motion", True, [])
+    assert lines("replay", shutil.make_archive(tmp_path / folder.name, "zip", folder)) == timeline
+    with pytest.raises(BadMessage, match="give its folder"):
+        run("replay", folder / "GyroscopeUncalibrated.csv")
+    with pytest.raises(BadMessage, match=r"sensor-logger-a: .*gravity"):
+        run("replay", folder.with_name("sensor-logger-a"))
 
 
 def test_real_people():

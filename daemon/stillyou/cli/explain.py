@@ -6,10 +6,9 @@ from typing import Annotated
 import typer
 
 from stillyou.cli.common import AsJson, ConfigFile, StateDir, operator, print_json, print_table
-from stillyou.cli.lab import KeysModel, MotionModel, Recordings, output, write
+from stillyou.cli.lab import KeysModel, MotionModel, Recordings, models, output, write
 from stillyou.messages.wording import describe
 from stillyou.service.errors import NotFound
-from stillyou.verifiers.model import Model
 
 app = typer.Typer(no_args_is_help=True, help="Understand an alarm, the typing model, or a window of motion.")
 
@@ -47,7 +46,7 @@ def keys(paths: Recordings, keys_model: KeysModel = None, as_json: AsJson = Fals
     from stillyou.lab.progress import on_stderr
     from stillyou.verifiers.keys import load
 
-    found = surrogate(recordings.read(paths, "keys"), load(Model.load(keys_model) if keys_model else None), on_stderr)
+    found = surrogate(recordings.read(paths, "keys"), load(models(keys=keys_model).current("keys").model), on_stderr)
     if as_json:
         print_json([found])
         return
@@ -80,7 +79,7 @@ def motion(
     from stillyou.verifiers.motion import load
 
     form = output(out, ".png", ".svg").suffix[1:].lower()
-    signal = load(Model.load(motion_model) if motion_model else None).signal
+    signal = load(models(motion=motion_model).current("motion").model).signal
     found = recordings.read(paths, "motion")
     takes = line_up([found], [subject or str(found.table["subject"].iloc[0])])
     write(out, window.draw(window.choose(takes, signal, at), signal, form))

@@ -68,7 +68,7 @@ class _Showing:
             seat.log_in(learn=False)
             seat.engine.take_events()
         yield self._moment("start", detail="the last alarm is cleared, and teaches nothing" * cleared)
-        judged = record.last_evidence
+        judged = before = record.last_evidence
         for message in seat.play(self.take):
             self.played += message.size
             seat.engine.decide()
@@ -88,15 +88,15 @@ class _Showing:
         if (deadline := seat.device.deadline) is not None:
             seat.wait(deadline - seat.now + 1e-3)
             yield from self._events()
-        yield self._moment("end", reason=record.unscorable or "", detail=self._outcome())
+        yield self._moment("end", reason=record.unscorable or "", detail=self._outcome(judged != before))
 
-    def _outcome(self) -> str:
+    def _outcome(self, judged: bool) -> str:
         device = self.seat.device
         if why := device.record.unscorable:
             return WHY_UNSCORED[why]
         if device.record.state == "enrolling":
             return f"enrolment is {100 * device.state().progress:.0f} % done"
-        return ""
+        return "" if judged else "nothing in it was judged"
 
     def _events(self) -> Iterator[Moment]:
         for event in self.seat.engine.take_events():

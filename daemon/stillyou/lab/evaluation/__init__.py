@@ -14,7 +14,7 @@ from stillyou.messages.wire import BadMessage
 from stillyou.verifiers import Verifier, keys, motion, verifier
 
 NEEDS = {
-    "keys": "two people, each with two recordings or 100 keys of prose",
+    "keys": "two people, each with 100 keys of prose; `stillyou replay` shows why keys are not scored",
     "motion": "two people, each with half a minute of walking or of holding the phone",
     "pin": "two people who have each entered the same PIN 8 times",
     "signature": "two people with 3 signatures each, or one with forgeries",

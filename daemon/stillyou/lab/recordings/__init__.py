@@ -1,5 +1,6 @@
 """The one reader of recordings: people's own tables, phone exports, photos, and public datasets as published."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,12 +12,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stillyou.lab.progress import Track, untracked
-from stillyou.lab.recordings import cells, publishers, tables
+from stillyou.lab.recordings import cells, publishers, sensor_logger, tables
 from stillyou.lab.recordings.cells import labels, refuse
 from stillyou.lab.recordings.tables import DAY_MS, LAYOUTS, UNIX_MS, Kind, clock
+from stillyou.messages.motion import APP_NAMES
 from stillyou.messages.wire import BadMessage
 
-TABLES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
+TABLES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".zip")
 PHOTOS = (".jpg", ".jpeg", ".png")
 RECORDING = {"keys": "session", "motion": "session", "pin": "entry", "signature": "sample"}
 DISORDER = 0.25  # of a recording's rows; less is a clock that restarts or stumbles, which the engine deals with
@@ -67,18 +69,26 @@ def _listed(paths: Sequence[Path]) -> str:
 
 def _files(path: Path) -> Iterator[Path]:
     """A folder's recordings, at any depth, with numbered names in the order of their numbers."""
-    if not path.is_dir():
+    if not os.access(path, os.R_OK):
+        raise refuse(f"cannot read {path}: it is missing, or not yours to read")
+    if not path.is_dir() or sensor_logger.is_export(path):
         yield path
         return
-    for inner in sorted(
-        path.iterdir(), key=lambda inner: re.sub(r"\d+", lambda digits: digits[0].zfill(20), inner.name)
-    ):
+    for inner in sorted(path.iterdir(), key=_by_numbers):
         aside = inner.name.lower().startswith((".", "~", "__macosx", "readme", "license", "metadata"))
         if not aside and (inner.is_dir() or inner.suffix.lower() in TABLES + PHOTOS):
             yield from _files(inner)
 
 
+def _by_numbers(path: Path) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
+
+
 def _read_file(path: Path) -> Recordings:
+    if sensor_logger.is_export(path):
+        return Recordings("motion", sensor_logger.read(path))
+    if path.stem.lower() in APP_NAMES and path.suffix == ".csv":
+        raise refuse("this is one sensor of a Sensor Logger export; give its folder")
     if named := publishers.SVC2004.fullmatch(path.name):
         return Recordings("signature", publishers.svc2004(path, int(named[1]), int(named[2])))
     table = cells.load(
@@ -95,7 +105,7 @@ def _read_file(path: Path) -> Recordings:
 def _labelled(table: pd.DataFrame, kind: Kind, file: Path, root: Path, number: int) -> pd.DataFrame:
     """Where a table does not say, a file is one recording, of the person who is named by it or by its subfolder."""
     defaults: dict[str, Any] = {
-        "subject": file.stem if root in (file, file.parent) else file.relative_to(root).parts[0]
+        "subject": file.absolute().stem if root in (file, file.parent) else file.relative_to(root).parts[0]
     }
     unsaid: dict[str, dict[str, Any]] = {"pin": {"text": ""}, "signature": {"genuine": True}}
     defaults |= unsaid.get(kind, {"session": number, "day": np.nan})
@@ -150,4 +160,7 @@ def _arranged(table: pd.DataFrame, kind: Kind) -> pd.DataFrame:
     backwards = np.bincount(group, ~begins & (np.diff(stamps, prepend=0) < 0)) > DISORDER * np.bincount(group)
     if kind == "motion" or backwards.any():
         by = by[np.lexsort([np.where(backwards[group] | (kind == "motion"), stamps, 0), group])]
-    return table.take(by).reset_index(drop=True)
+    table = table.take(by).reset_index(drop=True)
+    if kind == "pin" and (unsaid := table["text"] == "").any():  # different PINs must not be compared
+        table.loc[unsaid, "text"] = table["code"].groupby(group).transform("".join)
+    return table
