@@ -1,5 +1,6 @@
 """A phone's sensors, in our own format and in the Sensor Logger app's."""
 
+import struct
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import Any
@@ -12,8 +13,8 @@ from stillyou.messages.wire import BadMessage
 
 GRAVITY = 9.80665
 SENSORS = ("accel", "gyro", "mag")
-LARGEST = 1e6  # far beyond any sensor's range, in any unit
-LATEST = 1e19  # beyond any clock, in any unit
+LARGEST = 1e8  # far beyond any sensor's range, in any unit
+LATEST = 1e24  # beyond any clock, in any unit
 
 # The app's names for each sensor, best first. Its `accelerometer` has no gravity until `gravity` is added.
 APP_SENSORS = {
@@ -27,12 +28,14 @@ Track = NDArray[np.float64]  # one sensor's rows t, x, y and z, in order of time
 
 
 def _track(name: str, columns: Any) -> Track:
-    track = np.array(columns, np.float64)
-    if abs(track[1:]).max() > LARGEST or abs(track[0]).max() > LATEST:
+    pack = struct.Struct(f"{len(columns[0])}d").pack  # three times as fast as numpy, from lists
+    track = np.frombuffer(bytearray().join([pack(*column) for column in columns])).reshape(4, -1)
+    times, values = track[0], track[1:]
+    if np.vdot(values, values) > LARGEST**2 or np.vdot(times, times) > LATEST**2:
         raise BadMessage("units", f"{name} holds a number that no sensor or clock could give")
-    if (track[0, 1:] > track[0, :-1]).all():
+    if not np.count_nonzero(times[1:] <= times[:-1]):
         return track
-    _, moment, counts = np.unique(track[0], return_inverse=True, return_counts=True)
+    _, moment, counts = np.unique(times, return_inverse=True, return_counts=True)
     return np.array([np.bincount(moment, row) for row in track]) / counts
 
 

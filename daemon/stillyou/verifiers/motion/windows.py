@@ -1,8 +1,10 @@
 """From messages on jittery clocks to windows of evenly spaced samples."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stillyou.messages.motion import GRAVITY, SENSORS, Motion, SensorLogger, Track
 from stillyou.messages.wire import BadMessage
@@ -12,6 +14,7 @@ STEP = 20.0  # ms between samples
 LENGTH = 192  # samples in a window
 HOP = 128  # samples from one window to the next
 SPAN = (LENGTH - 1) * STEP
+SLOWEST = 75.0  # ms between samples, as a rule: 20 Hz with room for jitter
 GAP = 160.0  # ms without a sample that end a run
 LAG = 1500.0  # ms that a window waits for a sensor that is behind the accelerometer
 SLACK = 0.01  # ms lost to rounding on a clock that counts from 1970
@@ -28,17 +31,17 @@ def check(tracks: Tracks) -> None:
             continue
         if (times[-1] - times[0]) / len(times) < STEP / 100:
             raise BadMessage("units", f"the times of {name} look like seconds; send milliseconds")
-        if name != "mag" and times[-1] - times[0] > 75 * (len(times) - 1):
+        if name != "mag" and times[-1] - times[0] > SLOWEST * (len(times) - 1):
             steps = np.diff(times)
             if (typical := np.quantile(steps, 0.25)) > 2000:
                 raise BadMessage("units", f"the times of {name} look like micro- or nanoseconds; send milliseconds")
-            if typical > 75:
+            if typical > SLOWEST:
                 raise BadMessage("too_slow", f"{name} is sampled too slowly; send 20 to 400 Hz")
     accel, gyro = tracks.get("accel"), tracks.get("gyro")
-    if gyro is not None and np.square(gyro[1:]).sum() > 12**2 * max(gyro.shape[1], 20):
+    if gyro is not None and np.vdot(gyro[1:], gyro[1:]) > 12**2 * max(gyro.shape[1], 20):
         raise BadMessage("units", "the gyroscope looks like degrees a second; send rad/s")
     if accel is not None and accel[0, -1] - accel[0, 0] > 700:  # longer than a dropped phone falls
-        size = np.sqrt(np.square(accel[1:]).sum(0)).mean()
+        size = math.sqrt(np.vdot(accel[1:], accel[1:]) / accel.shape[1])
         if size > 10 * GRAVITY:
             raise BadMessage("units", "acceleration is too large to be in m/s²")
         if size < 0.6 * GRAVITY and np.ptp(accel[1:], axis=1).any():
@@ -48,30 +51,33 @@ def check(tracks: Tracks) -> None:
                 raise BadMessage("no_gravity", "acceleration comes without gravity; send it with gravity, in m/s²")
 
 
-def runs(times: Track) -> Iterator[tuple[float, float]]:
+def _gaps(times: Track) -> NDArray[np.intp]:
+    return (times[1:] - times[:-1] > GAP).nonzero()[0]
+
+
+def runs(times: Track) -> Iterable[tuple[float, float]]:
     """The first and last time of each stretch without a gap."""
-    (gaps,) = (times[1:] - times[:-1] > GAP).nonzero()
+    if not len(gaps := _gaps(times)):
+        return [(times.item(0), times.item(-1))]
     return zip([times[0], *times[gaps + 1]], [*times[gaps], times[-1]], strict=True)
 
 
 def resample(tracks: Tracks, start: float, length: int = LENGTH) -> Floats:
     """Sensors × axes × time. A sensor that does not cover the window is all zeros."""
     window = np.zeros((len(SENSORS), 3, length), np.float32)
-    grid = start + STEP * np.arange(length)
-    end = grid[-1]
-    for plane, name in zip(window, SENSORS, strict=True):
-        if name not in tracks:
-            continue
-        first, last = tracks[name][0].searchsorted((start, end))
-        rows = tracks[name][:, max(first - 1, 0) : last + 1]
+    end = start + STEP * (length - 1)
+    grid = np.arange(start, end + STEP / 2, STEP)
+    for name, track in tracks.items():
+        first, last = track[0].searchsorted((start - SLOWEST, end + SLOWEST)).tolist()
+        rows = track[:, first:last]
         times = rows[0]
-        if times[0] > start + GAP or times[-1] < end - GAP or (times[1:] - times[:-1]).max() > GAP:
+        if first == last or times[0] > start + GAP or times[-1] < end - GAP or len(_gaps(times)):
             continue
         if (fold := round(len(times) / length)) > 1:  # average a fast sensor, so that vibration does not alias
             sums = (rows - rows[:, :1]).cumsum(1)
             rows = (sums[:, fold:] - sums[:, :-fold]) / fold + rows[:, :1]
         for axis in range(3):
-            plane[axis] = np.interp(grid, rows[0], rows[axis + 1])
+            window[SENSORS.index(name), axis] = np.interp(grid, rows[0], rows[axis + 1])
     return window
 
 
@@ -95,7 +101,7 @@ def _check_clocks(tracks: Tracks) -> None:
 
 
 def _joined(held: Track, new: Track) -> Track | None:
-    """Both in order of time, or None if `new` neither follows `held` nor fills a hole in it: the clock restarted."""
+    """Both in order of time, or None if `new` neither follows `held` nor fills a hole in it."""
     if new[0, 0] > held[0, -1]:
         return np.concatenate([held, new], axis=1)
     first, last = held[0].searchsorted((new[0, 0] - SLACK, new[0, -1] + SLACK))
@@ -123,8 +129,8 @@ class MotionCutter:
         tracks, start = dict(self._held), self._start
         for name, track in new.items():
             joined = _joined(tracks[name], track) if name in tracks else track
-            if joined is None:
-                tracks, start = new, -np.inf
+            if joined is None or (name == "accel" and track[0, 0] < start - GAP):
+                tracks, start = new, -np.inf  # the clock restarted
                 break
             tracks[name] = joined
         check(tracks)

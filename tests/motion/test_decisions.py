@@ -1,0 +1,150 @@
+"""From windows to scores and alarms."""
+
+import numpy as np
+import pytest
+
+import stillyou
+from rigs.daemon import Daemon
+from rigs.walks import Phone, edited, from_the_app, hops, pieces, recording, sent, walk
+from stillyou.lab.metrics import error_rates
+from stillyou.verifiers.motion.signal import FOLLOWED, VERIFIED
+from stillyou.verifiers.signal import WINDOW, Span
+
+OWNER, OTHER = 3, 7  # of hapt
+
+
+@pytest.fixture
+def verifier():
+    return stillyou.verifier("motion")
+
+
+def enrolled_on_the_belt(person=OWNER):
+    phone = Phone()
+    phone.verify()
+    assert phone.send(sent(recording("hapt", person)), pause=0) == ["enrolled"]
+    return phone
+
+
+def activity(name, person, run, doing):
+    rows = recording(name, person, run)
+    return rows[rows.activity.isin(doing.split())]
+
+
+def test_real_motion_over_mqtt_gets_reauth(tmp_path):
+    with Daemon(tmp_path) as daemon:
+        phone = daemon.device("phone", "--kind", "phone")
+        phone.send("motion", *sent(recording("hapt", OWNER)))
+        phone.wait("enrolled")
+        phone.send("motion", *sent(recording("hapt", OWNER, 1)))
+        daemon.settle()
+        assert phone.types() == ["enrolled"]
+        phone.send("motion", *sent(recording("hapt", OTHER, 1)))
+        assert phone.wait("reauth")["reason"] == "motion_mismatch"
+        daemon.settle()
+        assert "lock" not in phone.types()
+
+
+def test_sensor_logger_alerts_but_does_not_lock():
+    engine, events = stillyou.Engine(), []
+    for now, message in enumerate(pieces(walk(100), 50) + pieces(walk(120, style=1), 50)):
+        events += engine.feed("phone", "sensor-logger", from_the_app(message, "ios"), now=now)
+    types = [event.type for event in events]
+    assert types[:2] == ["enrolled", "reauth"]
+    assert "lock" not in types
+
+
+@pytest.mark.parametrize("pause", [2, 86_400])
+def test_the_owner_walks_in_peace_and_another_is_caught(pause):
+    assert enrolled_on_the_belt().send(sent(recording("hapt", OWNER, 1)), pause) == []
+    walking = activity("hapt", OTHER, 1, "walking")
+    assert "reauth" in enrolled_on_the_belt().send(sent(walking[:1500]), pause)
+
+
+def test_from_the_pocket_to_the_hand_raises_no_alarm():
+    phone = Phone()
+    assert phone.send(sent(recording("motionsense", 1, 6))) == ["enrolled"]
+    for person in range(2, 8, 2):
+        for run in (0, 1):
+            assert phone.send(sent(recording("brajdic", person, run)), pause=5) == []
+
+
+def test_stairs_that_were_never_enrolled_raise_no_alarm():
+    phone, level = Phone(), [activity("hapt", OWNER, run, "walking") for run in (0, 1)]
+    assert phone.send(sent(level[0]) + sent(level[1]) + sent(level[0], 4)) == ["enrolled"]
+    assert phone.send(sent(activity("hapt", OWNER, 1, "walking_upstairs walking_downstairs"))) == []
+
+
+def test_rest_neither_enrols_nor_alarms():
+    rest = [sent(activity("hapt", person, 0, "sitting standing laying")) for person in (OWNER, OTHER, 11)]
+    assert Phone().send(rest[0] + rest[1]) == []
+    phone = enrolled_on_the_belt()
+    phone.verify()
+    assert "reauth" not in phone.send(rest[0], pause=0) + phone.send(rest[1] + rest[2])
+    assert {template.context for template in phone.engine.users["phone"] if template.complete} == {"walking", "handled"}
+    assert phone.state.trust > 0.9
+
+
+def test_contexts_are_told_apart():
+    def share(rows, context):
+        return np.mean([hop.context == context for hop in hops(sent(rows))])
+
+    assert share(activity("hapt", OWNER, 0, "walking"), "walking") > 0.9
+    assert share(activity("hapt", OWNER, 0, "standing"), "handled") > 0.8
+    assert share(recording("motionsense", 2, 6), "walking") > 0.9
+    assert share(recording("brajdic", 4), "walking") == 0
+
+
+def test_people_on_whom_nothing_was_tuned_are_told_apart(verifier):
+    people = [
+        [verifier.encode(sent(activity("hapt", person, run, "walking"), 5.12)) for run in (0, 1)]
+        for person in range(3, 30, 4)
+    ]
+    trials = []
+    for first, second in people:
+        profile, others = verifier.enroll(first), [item for _, later in people if later is not second for item in later]
+        trials.append([(s := verifier.score(profile, items))[~np.isnan(s)] for items in (second, others)])
+        assert len(s) == len(others)
+    assert error_rates(trials)["eer"] < 7
+
+
+def test_what_cannot_be_used_scores_nan(verifier):
+    still = edited(walk(8), lambda column: 0 * column, axes="xyz")
+    good, *bad = verifier.encode([walk(3.84), walk(3), still, {"accel": walk(8)["accel"]}])
+    assert np.isnan(verifier.score(verifier.enroll([good]), [good, *bad])).tolist() == [False, True, True, True]
+    assert verifier.encode([]) == []
+    with pytest.raises(ValueError, match="none of the samples"):
+        verifier.enroll(bad[:2])
+
+
+def test_the_magnetometer_does_not_affect_the_shipped_model(verifier):
+    messages = sent(recording("brajdic", 2))
+    with_it, without = hops(messages), hops([message | {"mag": None} for message in messages])
+    assert (with_it[5].samples[2] != without[5].samples[2]).any()
+    assert (verifier.signal.embed(with_it) == verifier.signal.embed(without)).all()
+
+
+def test_a_template_is_bounded_and_keeps_what_is_rare(verifier):
+    rare, usual = (features["walking"] for features in verifier.encode([walk(9, style=1), walk(300)]))
+    template = verifier.signal.absorb(verifier.signal.absorb(None, rare), usual)
+    assert len(template) == VERIFIED
+    assert (template[:3] == rare.embeddings[:3]).all()
+
+
+def test_a_template_follows_its_owner_only_and_keeps_what_was_verified(verifier):
+    own, other = (features["walking"] for features in verifier.encode([walk(60), walk(60, style=1)]))
+    template = anchor = verifier.signal.absorb(None, own)
+    for _ in range(2 * FOLLOWED):
+        template = verifier.signal.follow(template, anchor, own)
+    assert len(template) == len(anchor) + FOLLOWED
+    assert (template[: len(anchor)] == anchor).all()
+    assert verifier.signal.follow(template, anchor, other) is template
+
+
+def test_the_template_that_fits_is_named_and_one_odd_window_is_no_alarm(verifier):
+    signal = verifier.signal
+    first, second, third = (f["walking"].embeddings for f in verifier.encode([walk(60, style) for style in (0, 1, 2)]))
+    gallery, weights = signal.gallery("walking", [first, second]), np.ones(WINDOW, np.float32)
+    spans = [first[:WINDOW], second[:WINDOW], np.r_[first[: WINDOW - 1], third[:1]], third[:WINDOW]]
+    verdicts = signal.judge([gallery] * 4, [Span(rows, weights) for rows in spans])
+    assert [(verdict.template, verdict.familiar) for verdict in verdicts[:2]] == [(0, True), (1, True)]
+    assert [verdict.doubt >= 1 for verdict in verdicts] == [False, False, False, True]
