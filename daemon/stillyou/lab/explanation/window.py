@@ -82,7 +82,7 @@ def draw(window: Window, signal: MotionSignal, form: str) -> bytes:
         bars.bar(range(len(weights)), weights, color=colour)
         bars.set(title=f"Channel attention, {label}", xlabel="Channel", ylabel="Weight", ylim=(0, 1))
     spatial.set(title="Spatial attention", xlabel="Seconds", ylabel="Weight", xlim=(0, SECONDS), ylim=(0, 1.05))
-    spatial.legend(ncols=2, fontsize="small")
+    spatial.legend(ncols=2, fontsize="small", loc="lower right")
 
     drawn = io.BytesIO()
     figure.savefig(drawn, format=form, dpi=110)
@@ -94,4 +94,5 @@ def _traces(axes: Axes, sensor: Floats, label: str, stage: str) -> None:
         axes.plot(np.arange(LENGTH) * STEP / 1000, axis, color=colour, linewidth=1, label=name)
     axes.set(title=stage.capitalize(), ylabel=label, xlim=(0, SECONDS))
     if stage:
+        axes.margins(y=0.3)
         axes.legend(ncols=3, fontsize="small", loc="upper right")

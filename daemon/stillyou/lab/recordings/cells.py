@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 import pandas as pd
@@ -57,34 +57,34 @@ def _load_text(path: Path, understood: Test, textual: Collection[str]) -> pd.Dat
             for separator in SEPARATORS:
                 names = [plain(name) for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
                 if understood(names):
-                    # Aalto's files hold the typed sentences with their quotes unescaped.
-                    quoting = csv.QUOTE_NONE if "sentence" in names and separator == "\t" else csv.QUOTE_MINIMAL
-                    # Where semicolons separate, a point may not be the decimal mark: `numbers` decides.
-                    as_text = [at for at, name in enumerate(names) if name in textual or separator == ";"]
-                    rows = _rows(
-                        file, number, len(names), sep=separator, quoting=quoting, dtype=dict.fromkeys(as_text, str)
-                    )
-                    return rows.set_axis(names, axis=1).dropna(how="all")
+                    return _rows(file, number, names, separator, textual)
     return None
 
 
-def _rows(file: TextIO, header_row: int, width: int, **dialect: Any) -> pd.DataFrame:
-    exactly: dict[str, Any] = {
-        "index_col": False,
-        "keep_default_na": False,
-        "na_values": [""],
-        "skip_blank_lines": False,
-    }
+def _rows(file: TextIO, header_row: int, names: list[str], separator: str, textual: Collection[str]) -> pd.DataFrame:
     try:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            rows: pd.DataFrame = pd.read_csv(
-                file, names=range(width), skipinitialspace=True, low_memory=False, **(exactly | dialect)
+            rows = pd.read_csv(
+                file,
+                sep=separator,
+                names=range(len(names)),
+                index_col=False,
+                dtype={at: str for at, name in enumerate(names) if name in textual},
+                # Beside semicolons either mark may be the decimal one, so fractions stay text and `numbers` decides.
+                decimal=";" if separator == ";" else ".",
+                # Aalto's files hold the typed sentences with their quotes unescaped.
+                quoting=csv.QUOTE_NONE if "sentence" in names and separator == "\t" else csv.QUOTE_MINIMAL,
+                keep_default_na=False,
+                na_values=[""],
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                low_memory=False,
             )
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         at = re.search(r"(line|row) (\d+)", str(error))
         row = header_row + (int(at[2]) + (at[1] == "row") if at else 1)
         raise refuse(f"row {row} has more cells than the header, or an unclosed quote") from None
-    return rows.set_axis(rows.index + header_row + 1)
+    return rows.set_axis(rows.index + header_row + 1).set_axis(names, axis=1).dropna(how="all")
 
 
 def numbers(table: pd.DataFrame, names: Collection[str]) -> dict[str, pd.Series]:
