@@ -89,5 +89,5 @@ async def page(_: web.Request) -> web.FileResponse:
 if __name__ == "__main__":
     app, port = web.Application(), int(os.environ.get("PORT", "8000"))
     app.add_routes(routes)
-    print(f"Open http://localhost:{port} and sign in. password: {PASSWORD}", flush=True)
-    web.run_app(app, host="127.0.0.1", port=port, print=None)
+    banner = f"Open http://localhost:{port} and sign in. password: {PASSWORD}"
+    web.run_app(app, host="127.0.0.1", port=port, print=lambda _: print(banner, flush=True))

@@ -16,16 +16,21 @@ async def offer(stage: Stage) -> None:
         return
     with suppress(TimeoutError, asyncio.CancelledError):  # Ctrl-C is a way to say no
         answer = await asyncio.wait_for(_ask("\nTry it on your own hands, in a browser? [Y/n] "), PATIENCE)
-        if answer.strip().lower() in ("", "y", "yes") and answer:
-            database = stage.operator.database
-            link = links.for_operator(database, stage.operator.config.http.address, "try")
-            print(f"\n  {link.url}", flush=True)
-            opening = asyncio.create_task(asyncio.to_thread(links.open_in_browser, database, link))
-            await _ask("\nPress Enter when you are done. All that was learned is then deleted. ")
-            tokens.revoke(database, "console")  # which ends the wait for a browser
-            await opening
-            return
+        if answer and answer.strip().lower() in ("", "y", "yes"):
+            await _host(stage)
     print()
+
+
+async def _host(stage: Stage) -> None:
+    database = stage.operator.database
+    link = links.for_operator(database, stage.operator.config.http.address, "try")
+    print(f"\n  {link.url}", flush=True)
+    opening = asyncio.create_task(asyncio.to_thread(links.open_in_browser, database, link))
+    try:
+        await _ask("\nPress Enter when you are done. All that was learned is then deleted.\n")
+    finally:
+        tokens.surrender(database, link.token)  # which ends the wait for a browser
+        await opening
 
 
 async def _ask(question: str) -> str:

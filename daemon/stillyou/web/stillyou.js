@@ -3,6 +3,7 @@
 const SEND_EVERY = 1000; // ms
 const LONGEST_HOLD = 3000;
 const KEPT_FOR = 300_000; // while the daemon is out of reach; older input says little about who is here now
+const STALLED = 40_000;
 const KEEPALIVE_BYTES = 16_000;
 
 const SECRET_USE = /\b(current-password|new-password|one-time-code|username|cc-[a-z-]+)\b/i;
@@ -100,7 +101,7 @@ export function watch({ token, url = new URL(import.meta.url).origin, keys = tru
   const running = new AbortController();
   const on = (type, listener) => addEventListener(type, listener, { capture: true, signal: running.signal });
   const outbox = [];
-  let login, loggingIn, sending;
+  let device, login, loggingIn, sending;
 
   function tell(name, value) {
     try {
@@ -111,24 +112,35 @@ export function watch({ token, url = new URL(import.meta.url).origin, keys = tru
   }
 
   async function logIn() {
-    login = await (loggingIn ??= Promise.resolve().then(token).finally(() => (loggingIn = null)));
-    if (login?.token && login.name) return login;
-    login = null;
-    throw new Error("token() must give { name, token }");
+    const given = await (loggingIn ??= Promise.resolve()
+      .then(token)
+      .finally(() => (loggingIn = null)));
+    if (!given?.token || !given.name) throw new Error("token() must give { name, token }");
+    // What one user typed must not be sent as the next one's.
+    if ((device ??= given.name) !== given.name) throw new Error("token() now names another device; call watch() anew");
+    return (login = given);
   }
 
   async function call(path, options = {}, mayRenew = true) {
     const used = login ?? (await logIn());
     const headers = { Authorization: `Bearer ${used.token}` };
-    const response = await fetch(new URL(`/v1/devices/${used.name}/${path}`, url), { ...options, headers });
+    const response = await fetch(new URL(`/v1/devices/${device}/${path}`, url), { ...options, headers });
     if (response.ok) return response.json();
-    if (response.status === 401 && login === used) login = null;
-    if (response.status === 401 && mayRenew) return call(path, options, false);
     const { reason, detail } = await response.json().catch(() => ({}));
+    if (reason?.startsWith("unauthorized")) {
+      if (login === used) login = null;
+      if (mayRenew) return call(path, options, false);
+    }
     throw Object.assign(new Error(detail ?? response.statusText), { reason, status: response.status });
   }
 
-  const post = (path, body) => call(path, { method: "POST", body, keepalive: body.length < KEEPALIVE_BYTES });
+  const post = (path, body) =>
+    call(path, {
+      method: "POST",
+      body,
+      keepalive: body.length < KEEPALIVE_BYTES,
+      signal: AbortSignal.timeout(STALLED),
+    });
 
   function collect(all) {
     for (const [kind, take] of sources) {
@@ -160,7 +172,7 @@ export function watch({ token, url = new URL(import.meta.url).origin, keys = tru
   // The place in the events outlasts a reload, where the page may store things.
   function place(value) {
     try {
-      const key = `stillyou:${login.name}`;
+      const key = `stillyou:${device}`;
       return value ? sessionStorage.setItem(key, value) : sessionStorage.getItem(key);
     } catch {
       return null;
@@ -173,9 +185,9 @@ export function watch({ token, url = new URL(import.meta.url).origin, keys = tru
     const interrupt = () => waiting?.abort();
     on("visibilitychange", interrupt);
     running.signal.addEventListener("abort", interrupt);
-    for (let failures = 0; !running.signal.aborted; ) {
+    for (let failures = 0; !running.signal.aborted;) {
       const { signal } = (waiting = new AbortController());
-      const stalled = setTimeout(interrupt, 40_000);
+      const stalled = setTimeout(interrupt, STALLED);
       try {
         if (document.hidden) await new Promise((shown) => (signal.onabort = shown));
         if (!login) await logIn();
@@ -198,7 +210,8 @@ export function watch({ token, url = new URL(import.meta.url).origin, keys = tru
   const guard = {
     state: null,
     flush: () => flush(true),
-    answer: (method, sample) => post("in/answer", JSON.stringify({ challenge: guard.state?.challenge?.id, method, sample })),
+    answer: (method, sample) =>
+      post("in/answer", JSON.stringify({ challenge: guard.state?.challenge?.id, method, sample })),
     challengeUrl: async () => (await post("links", "{}")).url,
     allowMotion: async () => ((await globalThis.DeviceMotionEvent?.requestPermission?.()) ?? "granted") === "granted",
     stop() {
@@ -208,7 +221,11 @@ export function watch({ token, url = new URL(import.meta.url).origin, keys = tru
   };
   const sources = new Map();
   if (keys) sources.set("keys", captureKeys(on, running.signal));
-  if (motion) sources.set("motion", captureMotion(on, () => guard.state?.challenge));
+  if (motion)
+    sources.set(
+      "motion",
+      captureMotion(on, () => guard.state?.challenge),
+    );
   const timer = setInterval(flush, SEND_EVERY);
   on("visibilitychange", () => document.hidden && flush(true));
   on("pagehide", () => {

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from aiohttp import web
 
-from stillyou.decision.engine import NAME
+from stillyou.decision.engine import NAME, check_names
 from stillyou.messages.wire import MAX_BYTES, BadMessage, decode, too_large
 from stillyou.service import clock
 from stillyou.service.http import backend, console, gateway, sessions
@@ -36,6 +36,7 @@ SAME_READ_LOGGED = (1, 1 / 600)
 BODY_WITHIN = 30.0
 
 UNAUTHORIZED = BadMessage("unauthorized", "this needs a valid token, or a device's name and password")
+TOO_OFTEN = BadMessage("unauthorized_too_often", f"{UNAUTHORIZED}; too many bad ones have come from this address")
 TOO_MANY = BadMessage("flood", "too many requests; wait a moment")
 
 
@@ -88,7 +89,7 @@ class Api:
             bearer = await asyncio.to_thread(self._device, secret)
         if bearer:
             return bearer, secret
-        raise UNAUTHORIZED if self._spend((request.remote,), FAILURE_RATE) else TOO_MANY
+        raise UNAUTHORIZED if self._spend((request.remote,), FAILURE_RATE) else TOO_OFTEN
 
     def _device(self, encoded: str) -> Bearer | None:
         with suppress(ValueError), self.operator.database.transaction() as connection:
@@ -117,8 +118,7 @@ def _encode(result: Any) -> bytes:
 
 
 def _parameters(route: Route, request: web.Request) -> dict[str, Any]:
-    if not all(map(NAME.fullmatch, request.match_info.values())):
-        raise BadMessage("bad_name", "a name is 1 to 64 of the characters a-z, 0-9, '_' and '-'")
+    check_names(*request.match_info.values())
     try:
         given = {**request.query, **request.match_info}
         return msgspec.structs.asdict(msgspec.convert(given, route.parameters, strict=False))

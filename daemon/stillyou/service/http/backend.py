@@ -93,14 +93,15 @@ def weigh(
     """Trust alone would not do: it is high on a device that has sent nothing."""
     if device.state == "challenged" or device.state == "locked":
         return device.state
-    if min([device.trust, *(trust for _, trust in timeline[-1:])]) < CALM_TRUST:
-        return "doubt"
     verified_at = device.verified_at.timestamp() if device.verified_at else 0.0
+    latest = [(time, trust) for time, trust in timeline[-CALM_HOPS:] if time > verified_at]
+    if (latest[-1][1] if latest else device.trust) < CALM_TRUST:  # the stored trust can lag
+        return "doubt"
     if now - verified_at <= within:
         return "verified"
     heard = max((other.last_seen.timestamp() for other in alarmed if other.last_seen), default=0.0)
     if heard > max(verified_at, now - ALARM_COUNTS_FOR):  # a thief could try new browsers until one is lucky
         return "alarm_elsewhere"
     judged = device.state == "trusted" and device.last_evidence and now - device.last_evidence.timestamp() <= within
-    calm = [trust for time, trust in timeline[-CALM_HOPS:] if now - time <= within and trust >= CALM_TRUST]
+    calm = [trust for time, trust in latest if now - time <= within and trust >= CALM_TRUST]
     return "evidence" if judged and len(calm) == CALM_HOPS else "no_recent_evidence"

@@ -9,11 +9,12 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from stillyou.connection import is_loopback
 from stillyou.messages.wire import BadMessage
 from stillyou.service import logs
 from stillyou.service.errors import NotFound, Problem, StoreError
 from stillyou.service.http.openapi import Error
-from stillyou.service.http.settings import HttpSettings, is_loopback, origin
+from stillyou.service.http.settings import HOST, HttpSettings, origin
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ STATUSES = {
     405: ("method_not_allowed",),
     409: ("exists", "wrong_state", "unknown_challenge", "conflict"),
     413: ("too_large",),
-    429: ("flood",),
+    429: ("flood", "unauthorized_too_often"),
     500: ("internal",),
     503: ("overloaded", "store"),
 }
@@ -39,8 +40,8 @@ PREFLIGHT = {
     "Access-Control-Max-Age": "7200",
 }
 
-_HOST = re.compile(r"([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:\d{1,5})?")
-_ADDRESS = re.compile(r"[\d.]+|\[.*")
+_HOST = re.compile(rf"({HOST})(:\d{{1,5}})?")
+_ADDRESS = re.compile(r"[\d.]+|.*:.*")
 
 
 class Border:
@@ -50,7 +51,7 @@ class Border:
         self._address, self._shared = settings.address, shared
         self._origins = sorted(map(origin, settings.origins))
         names = (settings.host, urlsplit(settings.address).hostname or "", *settings.hosts)
-        self._hosts = {name.lower().strip("[]") for name in names}
+        self._hosts = {name.lower() for name in names}
 
     def middleware(self) -> Middleware:
         @web.middleware
@@ -74,9 +75,9 @@ class Border:
             headers["Access-Control-Allow-Origin"] = site or ""
 
     def _admit(self, request: web.Request) -> None:
-        host = parts[1] if (parts := _HOST.fullmatch(request.host.lower())) else ""
+        host = parts[1].strip("[]") if (parts := _HOST.fullmatch(request.host.lower())) else ""
         probe = request.path in PROBES and _ADDRESS.fullmatch(host)  # DNS rebinding needs a name
-        if not (host and (probe or host.strip("[]") in self._hosts or is_loopback(host))):
+        if not (host and (probe or host in self._hosts or is_loopback(host))):
             raise BadMessage("unknown_host", "the daemon does not answer to this host name; add it to http.hosts")
         site = request.headers.get("Origin")
         if site in (None, self._address, f"{request.scheme}://{request.host}", f"https://{request.host}"):

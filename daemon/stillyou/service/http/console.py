@@ -118,9 +118,10 @@ def add_device(call: Call, body: NewDevice) -> Added:
 async def show_device(call: Call, name: str, limit: Limit = 50) -> DevicePage:
     """A device with its timeline, its templates and its last `limit` events."""
     detail = await asyncio.to_thread(views.show_device, call.database, name, limit)
-    explained = [_explained(marked.event, marked.mark) for marked in detail.events]
+    fields = structs.asdict(detail)
+    fields["events"] = [_explained(marked.event, marked.mark) for marked in detail.events]
     return DevicePage(
-        **structs.asdict(detail) | {"events": explained},
+        **fields,
         timeline=await call.daemon.timeline(name),
         threshold=THRESHOLD,
         why_unscorable=WHY_UNSCORED.get(detail.unscorable or ""),

@@ -29,6 +29,10 @@ class Link(Struct, omit_defaults=True):
     expires: datetime | None
     qr: str | None = None
 
+    @property
+    def token(self) -> str:
+        return self.url.partition("#")[2]
+
 
 def for_device(database: Database, address: str, page: DevicePage, name: str) -> Link:
     if page == "challenge":
@@ -55,5 +59,5 @@ def open_in_browser(database: Database, link: Link) -> None:
         file.flush()
         if webbrowser.open(Path(file.name).as_uri()):
             deadline = time.monotonic() + BROWSER_STARTS_WITHIN
-            while tokens.find(database, link.url.partition("#")[2]) and time.monotonic() < deadline:
+            while tokens.find(database, link.token) and time.monotonic() < deadline:
                 time.sleep(0.1)

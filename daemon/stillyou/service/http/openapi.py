@@ -49,7 +49,7 @@ def _operation(route: Route, schemas: dict[Any, dict[str, Any]]) -> dict[str, An
         }
         for field in msgspec.structs.fields(route.parameters)
     ]
-    operation = {
+    operation: dict[str, Any] = {
         "operationId": route.handler.__name__,
         "description": route.handler.__doc__,
         "security": [{PASSWORD: []} if scope == PASSWORD else {"token": [scope]} for scope in route.scopes],

@@ -27,7 +27,7 @@ class Done(msgspec.Struct):
     """Nothing more to say."""
 
 
-class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Request(msgspec.Struct, forbid_unknown_fields=True):
     """A body in which a misspelt field is an error."""
 
 

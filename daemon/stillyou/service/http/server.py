@@ -36,7 +36,12 @@ async def listening(daemon: "Daemon") -> AsyncIterator[None]:
     settings = daemon.config.http
     api = Api(daemon, Operator(daemon.config))
     runner = web.AppRunner(
-        _application(daemon, api), access_log=None, logger=_parser_log, auto_decompress=False, shutdown_timeout=1
+        _application(daemon, api),
+        access_log=None,
+        logger=_parser_log,
+        auto_decompress=False,
+        keepalive_timeout=75,
+        shutdown_timeout=1,
     )
     async with AsyncExitStack() as stack:
         stack.callback(api.operator.database.close)

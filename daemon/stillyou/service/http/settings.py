@@ -1,21 +1,15 @@
 """The config's `http:` section."""
 
 import re
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
-_HOST = r"[a-z0-9_.-]+|\[[0-9a-f:.]+\]"
-_ORIGIN = re.compile(rf"(https?)://({_HOST})(?::(\d{{1,5}}))?/?")
+from stillyou.connection import is_loopback
 
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"
+HOST = r"[a-z0-9_.-]+|\[[0-9a-f:.]+\]"
+_ORIGIN = re.compile(rf"(https?)://({HOST})(?::(\d{{1,5}}))?/?")
 
 
 def origin(url: str) -> str:
@@ -23,7 +17,7 @@ def origin(url: str) -> str:
     if not (parts := _ORIGIN.fullmatch(url.lower())):
         raise ValueError(f"{url!r} is not an address such as https://example.org:8443, without a path")
     scheme, host, port = parts.groups()
-    if scheme == "http" and not is_loopback(host):
+    if scheme == "http" and not is_loopback(host.strip("[]")):
         raise ValueError(f"{url!r} is on another machine, and so needs https://")
     return f"{scheme}://{host}" + ("" if port in (None, "443" if scheme == "https" else "80") else f":{port}")
 
@@ -40,7 +34,7 @@ class HttpSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     def __post_init__(self) -> None:
         if not self.cert_file and (self.key_file or not is_loopback(self.host)):
             raise ValueError("cert_file is needed with key_file, and for TLS on any host but loopback")
-        if not all(re.fullmatch(_HOST, host.lower()) for host in self.hosts):
+        if not all(re.fullmatch(HOST, host.lower()) for host in self.hosts):
             raise ValueError("hosts are names such as example.org, without a scheme, port or wildcard")
         for url in (self.address, *self.origins):
             origin(url)

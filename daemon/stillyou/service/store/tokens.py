@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, delete, insert, select
 
-from stillyou.decision.engine import NAME
+from stillyou.decision.engine import check_names
 from stillyou.messages.events import moment_if_any
 from stillyou.service.errors import NotFound, Problem
 from stillyou.service.store.database import Database
@@ -50,8 +50,7 @@ def issue_link(database: Database, scope: Scope, name: str) -> Issued:
 
 def issue_named(database: Database, scope: Scope, name: str, seconds: float | None) -> Issued:
     """An operator's token. The log and `revoke` know it by its name."""
-    if not NAME.fullmatch(name):
-        raise Problem("a name is 1 to 64 of the characters a-z, 0-9, '_' and '-'")
+    check_names(name)
     if any(bearer.name == name for bearer in operators(database)):
         raise Problem(f"the token {name} exists already")
     with database.transaction() as connection:

@@ -5,7 +5,11 @@ import { fill, h, patch, sentence } from "./ui.js";
 
 /** `show` takes each state of `guard`'s that holds a challenge. `otherwise` is what to do without a method. */
 export function answering(guard, otherwise) {
-  const [left, tabs, problem] = [h("span.countdown", { role: "timer" }), h("div.tabs"), h("p.problem.centred", { role: "alert" })];
+  const [left, tabs, problem] = [
+    h("span.countdown", { role: "timer" }),
+    h("div.tabs"),
+    h("p.problem.centred", { role: "alert" }),
+  ];
   const body = h("div.stack", { "data-private": true });
   const node = h("div.stack", h("div.row.apart", h("h2", "Is it still you?"), left), tabs, body, problem);
   let challenge, chosen, busy;
@@ -17,7 +21,12 @@ export function answering(guard, otherwise) {
       await guard.answer(chosen, sample);
     } catch (error) {
       const unsent = "That did not reach the daemon. Try again.";
-      problem.textContent = error.reason === "wrong_answer" ? "That was not accepted. Try again, at your usual pace." : error.reason ? sentence(error.message) : unsent;
+      problem.textContent =
+        error.reason === "wrong_answer"
+          ? "That was not accepted. Try again, at your usual pace."
+          : error.reason
+            ? sentence(error.message)
+            : unsent;
     }
     busy = false;
   }
@@ -29,12 +38,19 @@ export function answering(guard, otherwise) {
       chosen = next;
       fill(body, chosen ? [h("p.muted", METHODS[chosen].ask), METHODS[chosen].pad(submit)] : h("p.muted", otherwise));
     }
-    const tab = (name) => h("button", { type: "button", "aria-pressed": `${name === chosen}`, onclick: () => choose(name) }, METHODS[name].name);
+    const tab = (name) =>
+      h(
+        "button",
+        { type: "button", "aria-pressed": `${name === chosen}`, onclick: () => choose(name) },
+        METHODS[name].name,
+      );
     patch(tabs, methods.length > 1 && methods.map(tab));
   }
 
   function count() {
-    left.textContent = challenge?.expires ? `${Math.max(0, Math.ceil((new Date(challenge.expires) - Date.now()) / 1000))} s` : "";
+    left.textContent = challenge?.expires
+      ? `${Math.max(0, Math.ceil((new Date(challenge.expires) - Date.now()) / 1000))} s`
+      : "";
   }
   setInterval(() => node.isConnected && count(), 250);
 

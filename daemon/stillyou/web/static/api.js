@@ -1,5 +1,7 @@
 // The page's session with the daemon. Its token lives in this tab alone.
 
+export const isSignedOut = (error) => Boolean(error?.reason?.startsWith("unauthorized"));
+
 export class Session {
   constructor(issued) {
     Object.assign(this, issued);
@@ -14,7 +16,7 @@ export class Session {
         sessionStorage.setItem(store, issued.token);
         return new Session(issued);
       } catch (error) {
-        if (error.status !== 401) throw error;
+        if (!isSignedOut(error)) throw error;
       }
     }
     return null;

@@ -2,7 +2,7 @@
 
 import { watch } from "../stillyou.js";
 import { answering } from "./answering.js";
-import { Session } from "./api.js";
+import { Session, isSignedOut } from "./api.js";
 import { fill, outcome, sentence, sheet } from "./ui.js";
 
 const card = sheet();
@@ -10,14 +10,18 @@ document.body.classList.toggle("framed", window !== top);
 let guard, asked;
 
 function onerror(error) {
-  if (error.status === 401) fill(card, outcome("paused", "This link has run out", "Go back to where you came from, and open it anew."));
+  if (isSignedOut(error))
+    fill(card, outcome("paused", "This link has run out", "Go back to where you came from, and open it anew."));
   else if (!asked) fill(card, outcome("paused", "No connection", sentence(error.message)));
-  if (error.status === 401) guard?.stop();
+  if (isSignedOut(error)) guard?.stop();
 }
 
 function onstate(state) {
   if (state.state === "locked") {
-    fill(card, outcome("locked", "Locked", "A PIN or signature cannot unlock this. Sign in again, or ask your administrator."));
+    fill(
+      card,
+      outcome("locked", "Locked", "A PIN or signature cannot unlock this. Sign in again, or ask your administrator."),
+    );
   } else if (state.challenge) {
     const node = show(state);
     if (node.isConnected) return;

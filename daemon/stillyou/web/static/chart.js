@@ -39,23 +39,33 @@ export function chart(points, events, { threshold = 0.5, width, height, empty })
     const at = Math.min(Math.max(x(step), LEFT + 20), width - LABEL_WIDTH / 2);
     const fits = at - labelled >= LABEL_WIDTH;
     if (fits) labelled = at;
-    return h(`g.marker.${look}`, h("title", `${label} at ${clock(event.time)}: ${event.detail}`),
+    return h(
+      `g.marker.${look}`,
+      h("title", `${label} at ${clock(event.time)}: ${event.detail}`),
       h("line", { x1: x(step), x2: x(step), y1: TOP - 6, y2: y(0) }),
       h("circle", { cx: x(step), cy: y(points[step][1]), r: 5 }),
-      fits && h("text", { x: at, y: TOP - 12, "text-anchor": "middle" }, label));
+      fits && h("text", { x: at, y: TOP - 12, "text-anchor": "middle" }, label),
+    );
   };
-  const tick = (step, anchor) => h("text", { x: x(step), y: height - 5, "text-anchor": anchor }, clock(1000 * points[step][0]));
+  const tick = (step, anchor) =>
+    h("text", { x: x(step), y: height - 5, "text-anchor": anchor }, clock(1000 * points[step][0]));
 
   const summary = last < 0 ? empty : `Trust over the last ${points.length} steps, now ${percent(points[last][1])}`;
-  return h("svg.chart", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": summary },
+  return h(
+    "svg.chart",
+    { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": summary },
     h("rect", { x: LEFT, y: y(threshold), width: width - LEFT - RIGHT, height: y(0) - y(threshold) }),
     [0, threshold, 1].map(rule),
-    h("text.limit", { x: LEFT + 8, y: y(threshold) + 16 }, "challenged below this line"),
+    h("text.limit", { x: LEFT + 8, y: y(threshold) + 16 }, "threshold"),
     last < 0
       ? h("text.empty", { x: (width + LEFT) / 2, y: y(0.72), "text-anchor": "middle" }, empty)
       : [
-          h("path.area", { d: `${line}V${y(0)}H${LEFT}z` }), h("path.trace", { d: line }),
+          h("path.area", { d: `${line}V${y(0)}H${LEFT}z` }),
+          h("path.trace", { d: line }),
           h("circle.now", { cx: x(last), cy: y(points[last][1]), r: 3.5 }),
-          events.map(marker), tick(0, "start"), x(last) > LEFT + 2 * LABEL_WIDTH && tick(last, "end"),
-        ]);
+          events.map(marker),
+          tick(0, "start"),
+          x(last) > LEFT + 2 * LABEL_WIDTH && tick(last, "end"),
+        ],
+  );
 }

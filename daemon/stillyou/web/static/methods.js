@@ -1,5 +1,6 @@
 // Setting up the ways to answer, with the session of a set-up link.
 
+import { isSignedOut } from "./api.js";
 import { METHODS } from "./pads.js";
 import { button, fill, h, sentence } from "./ui.js";
 
@@ -20,12 +21,29 @@ export async function setUp(parent, session, title, finish) {
 
   function list(focus) {
     const item = (offer) =>
-      h("li.row.apart",
-        h("div", h("strong", METHODS[offer.method].name), offer.set && h("span.badge.trusted", "set"), h("p.muted", ABOUT[offer.method])),
-        h("button.plain", { type: "button", "aria-label": `Set up ${METHODS[offer.method].name}`, onclick: () => record(offer) }, offer.set ? "Replace" : "Set up"));
+      h(
+        "li.row.apart",
+        h(
+          "div",
+          h("strong", METHODS[offer.method].name),
+          offer.set && h("span.badge.trusted", "set"),
+          h("p.muted", ABOUT[offer.method]),
+        ),
+        h(
+          "button.plain",
+          { type: "button", "aria-label": `Set up ${METHODS[offer.method].name}`, onclick: () => record(offer) },
+          offer.set ? "Replace" : "Set up",
+        ),
+      );
     const any = methods.some((offer) => offer.set);
     const done = button(any ? "Done" : "Not now", () => finish(any), any ? "primary" : "quiet");
-    fill(parent, h("h2", title(user)), h("p.muted", "When stillyou doubts that it is you, this is how you answer."), h("ul.methods", methods.map(item)), done);
+    fill(
+      parent,
+      h("h2", title(user)),
+      h("p.muted", "When stillyou doubts that it is you, this is how you answer."),
+      h("ul.methods", methods.map(item)),
+      done,
+    );
     if (focus) done.focus();
   }
 
@@ -36,12 +54,16 @@ export async function setUp(parent, session, title, finish) {
     let samples = [];
 
     function show(complaint = "") {
-      [count.textContent, bar.value] = [samples.length < needed ? `${samples.length + 1} of ${needed}` : "Saving…", samples.length];
+      [count.textContent, bar.value] = [
+        samples.length < needed ? `${samples.length + 1} of ${needed}` : "Saving…",
+        samples.length,
+      ];
       problem.textContent = complaint;
     }
     async function submit(sample) {
       if (samples.length === needed) return;
-      if (samples.length && `${sample.code}` !== `${samples[0].code}`) return show("That is not the PIN that you entered first.");
+      if (samples.length && `${sample.code}` !== `${samples[0].code}`)
+        return show("That is not the PIN that you entered first.");
       samples.push(sample);
       show();
       if (samples.length < needed) return;
@@ -52,14 +74,25 @@ export async function setUp(parent, session, title, finish) {
       } catch (error) {
         const [, number, fault] = error.message.match(/^sample (\d+): (.*)/) ?? [];
         samples = number ? samples.toSpliced(number - 1, 1) : [];
-        show(error.status === 401 ? "This link has run out. Ask for a new one." : `${sentence(fault ?? error.message)} Give ${number ? "one more" : "them again"}.`);
+        show(
+          isSignedOut(error)
+            ? "This link has run out. Ask for a new one."
+            : `${sentence(fault ?? error.message)} Give ${number ? "one more" : "them again"}.`,
+        );
       }
     }
 
     const pad = METHODS[method].pad(submit);
     show();
-    fill(parent, h("div.row.apart", h("h2", METHODS[method].name), count), bar, h("p.muted", ADVICE[method]),
-      h("div", { "data-private": true }, pad), problem, button("Back", () => list(true), "quiet"));
+    fill(
+      parent,
+      h("div.row.apart", h("h2", METHODS[method].name), count),
+      bar,
+      h("p.muted", ADVICE[method]),
+      h("div", { "data-private": true }, pad),
+      problem,
+      button("Back", () => list(true), "quiet"),
+    );
     pad.focus();
   }
   list();

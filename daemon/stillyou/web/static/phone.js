@@ -9,7 +9,13 @@ function connect(session) {
   const onstate = (state) => {
     const { name, value, bar } = level(state);
     problem.textContent = "";
-    patch(status, h("div.row.apart", badge(state.state), h("span.muted", `${percent(value)} ${name}`)), bar);
+    patch(
+      status,
+      h("div.row.apart", badge(state.state), h("span.muted", `${percent(value)} ${name}`)),
+      bar,
+      state.unscorable &&
+        h("p.notice", "This motion is not scored yet. Ask an operator to vouch for you, then walk for a few minutes."),
+    );
   };
   const onerror = (error) => (problem.textContent = sentence(error.message));
   const options = { token: () => session, keys: false, onstate, onerror };
@@ -23,13 +29,21 @@ function connect(session) {
     Object.assign(target, { disabled: true, textContent: "Sending while this page is in view" });
   }
 
-  fill(card, h("h2", `Connect ${session.name}`), status, problem,
+  fill(
+    card,
+    h("h2", `Connect ${session.name}`),
+    status,
+    problem,
     h("h3", "With the Sensor Logger app"),
-    h("p.muted", "Turn on Accelerometer, Gravity and Gyroscope. Give HTTP Push these two values, then start a recording and walk."),
+    h(
+      "p.muted",
+      "Turn on Accelerometer, Gravity and Gyroscope. Give HTTP Push these two values, then start a recording and walk.",
+    ),
     copyable("Push URL", `${location.origin}/v1/devices/${session.name}/in/sensor-logger`),
     copyable("Authorization header", `Bearer ${session.token}`),
     h("h3", "Or from this page"),
-    button("Send this phone's motion", start));
+    button("Send this phone's motion", start),
+  );
 }
 
 const card = sheet();

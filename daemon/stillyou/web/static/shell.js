@@ -1,24 +1,42 @@
 // What the console and the Try-it page share: signing in, and the bar at the top.
 
-import { Session } from "./api.js";
+import { Session, isSignedOut } from "./api.js";
 import { brand, button, fill, h, sentence, sheet } from "./ui.js";
 
 const STORE = "operator";
 
 function signIn(complaint) {
   const problem = h("p.problem", { role: "alert" }, complaint);
-  const field = h("input", { type: "password", required: true, autocomplete: "off", placeholder: "sy_…", pattern: "\\s*sy_[\\w\\-]+\\s*" });
+  const field = h("input", {
+    type: "password",
+    required: true,
+    autocomplete: "off",
+    placeholder: "sy_…",
+    pattern: "\\s*sy_[\\w\\-]+\\s*",
+  });
   async function onsubmit(event) {
     event.preventDefault();
     try {
-      if (!isOperator(await Session.open(STORE, field.value.trim()))) throw new Error("that is not an operator's token");
+      if (!isOperator(await Session.open(STORE, field.value.trim())))
+        throw new Error("that is not an operator's token");
       location.reload();
     } catch (error) {
       problem.textContent = sentence(error.message);
     }
   }
-  fill(sheet(), h("h1", "Sign in"), h("p.muted", "Run this where the daemon runs, and open the link that it prints:"), h("pre", "stillyou console"),
-    h("form.stack", { onsubmit }, h("label.field", h("span", "Or paste an operator's token"), field), problem, h("button.primary", "Sign in")));
+  fill(
+    sheet(),
+    h("h1", "Sign in"),
+    h("p.muted", "Run this where the daemon runs, and open the link that it prints:"),
+    h("pre", "stillyou console"),
+    h(
+      "form.stack",
+      { onsubmit },
+      h("label.field", h("span", "Or paste an operator's token"), field),
+      problem,
+      h("button.primary", "Sign in"),
+    ),
+  );
   return new Promise(() => {}); // the page starts anew once there is a session
 }
 
@@ -39,13 +57,22 @@ export async function shell() {
   const [main, banner] = [h("main.stack", { tabindex: -1 }), h("p.banner", { role: "alert" })];
   const full = session.scope === "full";
   document.body.append(
-    h("header.top", brand("a", { href: "/" }), h("nav", link("/", "Devices"), full && link("/try", "Try it")),
-      !full && h("span.badge.paused", "read-only"), button("Sign out", signOut, "quiet")),
-    banner, main);
+    h(
+      "header.top",
+      brand("a", { href: "/" }),
+      h("nav", link("/", "Devices"), full && link("/try", "Try it")),
+      !full && h("span.badge.paused", "read-only"),
+      button("Sign out", signOut, "quiet"),
+    ),
+    banner,
+    main,
+  );
 
   function trouble(error) {
-    if (error?.status === 401) location.reload();
-    banner.textContent = error ? `${sentence(error.status ? error.message : "the daemon cannot be reached")} What you see may be out of date.` : "";
+    if (isSignedOut(error)) location.reload();
+    banner.textContent = error
+      ? `${sentence(error.status ? error.message : "the daemon cannot be reached")} What you see may be out of date.`
+      : "";
   }
   return { session, full, main, trouble };
 }

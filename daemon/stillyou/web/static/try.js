@@ -6,7 +6,7 @@ import { Session } from "./api.js";
 import { chart } from "./chart.js";
 import { setUp } from "./methods.js";
 import { shell } from "./shell.js";
-import { badge, button, dialog, fill, h, level, outcome, patch, percent, sentence, unscorable } from "./ui.js";
+import { badge, button, dialog, fill, h, level, outcome, patch, percent, unscorable } from "./ui.js";
 
 const LINES = `The ferry left before dawn, and the harbour lights slid away behind us.
 Nobody on board said much until the cook came round with bread and hot tea.
@@ -28,9 +28,16 @@ if (!full) location.replace("/");
 const name = sessionStorage.getItem("try") ?? `try-${crypto.randomUUID().slice(0, 6)}`;
 sessionStorage.setItem("try", name);
 
-const [steps, status, graph, side] = [h("ol.steps"), h("div.stack"), h("div"), h("aside.card.stack")];
+const [steps, status, graph, side] = [h("ol.steps"), h("div.stack"), h("div.stack"), h("aside.card.stack")];
 const prompt = h("p.prompt", { id: "prompt" }, LINES[0]);
-const text = h("textarea", { rows: 3, "aria-label": "Type here", "aria-describedby": "prompt", placeholder: "Type here…", spellcheck: "false", oninput: advance });
+const text = h("textarea", {
+  rows: 3,
+  "aria-label": "Type here",
+  "aria-describedby": "prompt",
+  placeholder: "Type here…",
+  spellcheck: "false",
+  oninput: advance,
+});
 let line = 0;
 let scene, offered, device;
 
@@ -41,30 +48,69 @@ function advance() {
   text.value = "";
 }
 
-const advice = (title, ...words) => [h("h2", title), words.map((part) => (part instanceof Node ? part : h("p.muted", part)))];
+const advice = (title, ...words) => [
+  h("h2", title),
+  words.map((part) => (part instanceof Node ? part : h("p.muted", part))),
+];
 const why = () => device.events.find(({ event }) => event.type === "reauth")?.why;
 
 async function offerMethods() {
   const { url } = await session.call("POST", `devices/${name}/links`, { page: "setup" });
   const setting = new Session(await new Session({ token: url.split("#")[1] }).call("POST", "session"));
-  await setUp(side, setting, () => "Enrolled. Now choose an answer", () => {
-    sessionStorage.setItem("offered", (offered = name));
-    draw();
-    text.focus();
-  });
+  await setUp(
+    side,
+    setting,
+    () => "Enrolled. Now choose an answer",
+    () => {
+      sessionStorage.setItem("offered", (offered = name));
+      draw();
+      text.focus();
+    },
+  );
 }
 
 const unlock = () => session.call("POST", `devices/${name}/clear`, { learn: false }).then(() => text.focus(), trouble);
 
 const SCENES = {
-  enrolling: () => fill(side, advice("Type until the bar is full", "Copy the lines, or write whatever you like. It takes two to four minutes.",
-    "Type as you always do, slips and all. stillyou learns your rhythm, and keeps none of your words.")),
+  enrolling: () =>
+    fill(
+      side,
+      advice(
+        "Type until the bar is full",
+        "Copy the lines, or write whatever you like. It takes two to four minutes.",
+        "Type as you always do, slips and all. stillyou learns your rhythm, and keeps none of your words.",
+      ),
+    ),
   offering: () => offerMethods().catch(trouble),
-  trusted: () => fill(side, advice("Now hand the keyboard over", "Type on, and trust should stay high. Then let a friend type a few lines, and watch it fall.",
-    "Alone? Type with one finger.", button("Set up a PIN or signature", () => draw((offered = null))))),
-  learning: () => fill(side, outcome("trusted", "It is you", "stillyou learns from what follows a passed answer, so type a few lines yourself before you hand over again.")),
-  locked: () => fill(side, outcome("locked", "Locked", "No typing, PIN or signature clears a lock. That takes the site's own login, or an operator."),
-    button("Unlock as the operator", unlock, "primary")),
+  trusted: () =>
+    fill(
+      side,
+      advice(
+        "Now hand the keyboard over",
+        "Type on, and trust should stay high. Then let a friend type a few lines, and watch it fall.",
+        "Alone? Type with one finger.",
+        button("Set up a PIN or signature", () => draw((offered = null))),
+      ),
+    ),
+  learning: () =>
+    fill(
+      side,
+      outcome(
+        "trusted",
+        "It is you",
+        "stillyou learns from what follows a passed answer, so type a few lines yourself before you hand over again.",
+      ),
+    ),
+  locked: () =>
+    fill(
+      side,
+      outcome(
+        "locked",
+        "Locked",
+        "No typing, PIN or signature clears a lock. That takes the site's own login, or an operator.",
+      ),
+      button("Unlock as the operator", unlock, "primary"),
+    ),
   paused: () => fill(side, outcome("paused", "Paused", "Nothing is scored until the pause ends.")),
 };
 
@@ -82,16 +128,38 @@ function draw() {
     if (!node.isConnected) fill(side, node);
   } else if (next !== scene) SCENES[next]();
   scene = next;
-  side.className = `card stack side ${device.state}`;
+  side.className = `card stack side ${scene}`;
   text.disabled = scene === "locked";
 
   const at = { enrolling: 0, offering: 1 }[scene] ?? 2;
-  patch(steps, ["Enrol", "Choose an answer", "Hand over"].map((label, index) => h(index < at ? "li.done" : "li", { "aria-current": index === at && "step" }, label)));
+  patch(
+    steps,
+    ["Enrol", "Set a PIN", "Hand over"].map((label, index) =>
+      h(index < at ? "li.done" : "li", { "aria-current": index === at && "step" }, label),
+    ),
+  );
   const { name: measure, value, bar } = level(device);
-  patch(status, h("div.row.apart", h("p.figure", h("strong", percent(value)), ` ${measure}`), h("span", { role: "status" }, badge(device.state))), bar,
-    unscorable(device), device.challenge && why() && h("p", h("strong", "Why: "), sentence(why())));
+  patch(
+    status,
+    h(
+      "div.row.apart",
+      h("p.figure", h("strong", percent(value)), ` ${measure}`),
+      h("span", { role: "status" }, badge(device.state)),
+    ),
+    bar,
+    unscorable(device),
+  );
   const events = device.events.map(({ event }) => event).reverse();
-  patch(graph, scene !== "enrolling" && chart(device.timeline.slice(-60), events, { width: status.clientWidth, height: 190, empty: "Type on, and trust is drawn here" }));
+  patch(
+    graph,
+    scene !== "enrolling" &&
+      chart(device.timeline.slice(-60), events, {
+        width: status.clientWidth,
+        height: 190,
+        empty: "Type on, and trust is drawn here",
+      }),
+    device.challenge && why() && h("p", h("strong", "Why: "), why()),
+  );
 }
 
 let turn = 0;
@@ -125,7 +193,14 @@ const token = () => session.call("POST", `devices/${name}/tokens`, { user: name 
 const guard = watch({ token, motion: false, onstate: refresh, onerror: trouble });
 const challenge = answering(guard, "No PIN or signature is set up, so this runs out into a lock.");
 addEventListener("resize", () => device && draw());
-fill(main, h("div.row.heading", h("h1", "Try it"), steps),
+fill(
+  main,
+  h("div.row.heading", h("h1", "Try it"), steps),
   h("div.columns.try", h("section.card.stack", status, prompt, text, graph), side),
-  h("div.row.wrap", h("a.button", { href: `/#/devices/${name}` }, "See it in the console"), button("Start over", startOver, "quiet")));
+  h(
+    "div.row.wrap",
+    h("a.button", { href: `/#/devices/${name}` }, "See it in the console"),
+    button("Start over", startOver, "quiet"),
+  ),
+);
 text.focus();

@@ -32,7 +32,8 @@ export function patch(parent, ...children) {
     else if (node instanceof Text) same.data === node.data || (same.data = node.data);
     else {
       for (const name of same.getAttributeNames()) if (!node.hasAttribute(name)) same.removeAttribute(name);
-      for (const { name, value } of node.attributes) if (same.getAttribute(name) !== value) same.setAttribute(name, value);
+      for (const { name, value } of node.attributes)
+        if (same.getAttribute(name) !== value) same.setAttribute(name, value);
       for (const name in { ...same.handlers, ...node.handlers }) same[name] = node.handlers[name] ?? null;
       same.handlers = node.handlers;
       patch(same, ...node.childNodes);
@@ -41,7 +42,8 @@ export function patch(parent, ...children) {
 }
 
 export const button = (label, onclick, look = "plain") => h(`button.${look}`, { type: "button", onclick }, label);
-export const brand = (tag = "div", attributes = {}) => h(`${tag}.brand`, attributes, h("img", { src: "/static/icon.svg", alt: "" }), "stillyou");
+export const brand = (tag = "div", attributes = {}) =>
+  h(`${tag}.brand`, attributes, h("img", { src: "/static/icon.svg", alt: "" }), "stillyou");
 export const badge = (state) => h(`span.badge.${state}`, state);
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
@@ -50,8 +52,17 @@ export const clock = (time) => new Date(time).toLocaleTimeString([], { timeStyle
 export function ago(time) {
   if (!time) return "never";
   const seconds = (Date.now() - new Date(time)) / 1000;
-  const [unit, length] = [["d", 86400], ["h", 3600], ["min", 60]].find(([, length]) => seconds >= length) ?? [];
-  return h("time", { title: new Date(time).toLocaleString() }, unit ? `${Math.floor(seconds / length)} ${unit} ago` : "just now");
+  const [unit, length] =
+    [
+      ["d", 86400],
+      ["h", 3600],
+      ["min", 60],
+    ].find(([, length]) => seconds >= length) ?? [];
+  return h(
+    "time",
+    { title: new Date(time).toLocaleString() },
+    unit ? `${Math.floor(seconds / length)} ${unit} ago` : "just now",
+  );
 }
 
 /** What a device's bar shows: how much is learned while it enrols, and its trust after that. */
@@ -64,9 +75,13 @@ export const unscorable = ({ why_unscorable: why }) => why && h("p.notice", `Not
 
 const SIGNS = { trusted: "M6 12.5l4 4 8-9", locked: "M7 11h10v8H7zM9 11V8a3 3 0 016 0v3", paused: "M12 6v7m0 4v.5" };
 export const outcome = (look, title, ...text) =>
-  h(`div.outcome.${look}`, { role: "status" },
+  h(
+    `div.outcome.${look}`,
+    { role: "status" },
     h("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, h("path", { d: SIGNS[look] })),
-    h("h2", title), h("p.muted", text));
+    h("h2", title),
+    h("p.muted", text),
+  );
 
 /** A value with a button that copies it. */
 export function copyable(label, value) {
@@ -94,9 +109,16 @@ export function dialog(title, content, { action, act, look = "primary" } = {}) {
     }
     go.disabled = false;
   };
-  const buttons = h("div.row.end", button(go ? "Cancel" : "Done", () => box.close()), go);
-  const box = h("dialog", { "aria-label": title, onclose: () => box.remove() },
-    h("form.stack", { onsubmit }, h("h2", title), content, problem, buttons));
+  const buttons = h(
+    "div.row.end",
+    button(go ? "Cancel" : "Done", () => box.close()),
+    go,
+  );
+  const box = h(
+    "dialog",
+    { "aria-label": title, onclose: () => box.remove() },
+    h("form.stack", { onsubmit }, h("h2", title), content, problem, buttons),
+  );
   document.body.append(box);
   box.showModal();
 }
