@@ -112,7 +112,7 @@ def per_user(folder, checkpoints):
 
 if __name__ == "__main__":
     folder, checkpoints = map(Path, sys.argv[1:3])
-    steps = int(sys.argv[3]) if sys.argv[3:] else 3000
+    steps = int(sys.argv[3]) if sys.argv[3:] else 500
     parts(folder, checkpoints, steps)
     magnetometer(folder, checkpoints, steps)
     per_user(folder, checkpoints)

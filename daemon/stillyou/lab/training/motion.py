@@ -36,8 +36,8 @@ ACTIVITIES |= {"walking_upstairs": "upstairs", "walking_downstairs": "downstairs
 
 # Chosen on half of the people of hapt and brajdic; docs/motion.md has the method.
 CALIBRATION = {
-    WALKING: Calibration(owner=0.52, threshold=0.375, ceiling=1.6),
-    WALKING_NO_GYRO: Calibration(owner=0.57, threshold=0.42, ceiling=1.6),
+    WALKING: Calibration(owner=0.52, threshold=0.36, ceiling=1.6),
+    WALKING_NO_GYRO: Calibration(owner=0.58, threshold=0.43, ceiling=1.6),
     WALKING_IN_HAND: Calibration(owner=0.48, threshold=0.36, ceiling=0.6),
     HANDLED: Calibration(owner=0.40, threshold=0.20, ceiling=0.2),
 }

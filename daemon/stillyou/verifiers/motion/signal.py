@@ -115,11 +115,12 @@ class MotionSignal:
         rows = span.embeddings[span.weights > 0]
         if template is not None:
             rows = np.concatenate([template, rows])
-        while len(rows) > VERIFIED:
-            kept, waiting = rows[: VERIFIED + 1], rows[VERIFIED + 1 :]
+        kept = rows[:VERIFIED]
+        for row in rows[VERIFIED:]:
+            kept = np.concatenate([kept, row[None]])
             alike = self._similarities(kept, kept[:, VECTOR].T) - np.eye(len(kept), dtype=np.float32)
-            rows = np.concatenate([np.delete(kept, _top(alike, NEAREST).argmax(), axis=0), waiting])
-        return rows
+            kept = np.delete(kept, _top(alike, NEAREST).argmax(), axis=0)
+        return kept
 
     def follow(self, template: Floats, anchor: Floats, span: Span) -> Floats:
         """The verified rows stay. After them come a few later ones, each near a verified row."""
