@@ -30,7 +30,7 @@ def overhear(broker):
 
 def test_a_second_person_is_locked_out_and_no_key_leaves_the_desktop(desktop, tmp_path):
     table = pytest.importorskip("pandas").read_parquet(shared("data/keys/villani.parquet"))
-    owner, other = table[table.subject == 1], table[(table.subject == 17) & table.code.isin(NAMES)]
+    owner, other = table[table.subject == 1], table[(table.subject == 2) & table.code.isin(NAMES)]
     rows = [(NAMES[row.code], row.down, row.up) for row in other[:400].itertuples()]
     with (
         Mosquitto(tmp_path) as broker,

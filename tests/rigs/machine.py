@@ -82,7 +82,8 @@ class Machine:
         for link, target in links.items():
             (self.root / link).symlink_to(target)
         os.chown(self.root / "home/owner", OWNER, OWNER)
-        (self.root / "log").chmod(0o666)
+        for path, mode in {"log": 0o666, "tmp": 0o1777, "var/tmp": 0o1777}.items():
+            (self.root / path).chmod(mode)
 
         own = Path("/proc/self/cgroup").read_text().partition("0::")[2].strip()
         self._cgroup = Path(tempfile.mkdtemp(prefix="stillyou-test-", dir=self._cgroups + own))

@@ -27,7 +27,7 @@ from stillyou.messages.keys import Rhythm, RhythmHop
 log = logging.getLogger(__name__)
 
 TICK = 1.0
-ASK_LOGIND_EVERY = 10.0  # even if it has signalled nothing
+ASK_LOGIND_EVERY = 5.0  # it gives no signal when a session starts closing
 REPEAT_FAULT_EVERY = 30.0
 UNSENT_HOPS = 64  # kept while the broker is away
 UNLOCK_WITHIN = 120.0  # for the unlock that grants a pause
@@ -205,7 +205,8 @@ class Agent:
     async def _listen(self) -> None:
         async for update in self._client:
             if isinstance(update, DeviceState):
-                if update.state == "trusted" and self._guard.state and self._guard.state.state == "enrolling":
+                before = self._guard.state
+                if before and (before.state, update.state) == ("enrolling", "trusted") and update.enforce:
                     self._start(self._notice.show("stillyou knows your typing", "It guards this session from now on."))
                 self._guard.hear(update)
                 self._wake.set()

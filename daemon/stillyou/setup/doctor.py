@@ -13,7 +13,6 @@ from typing import Literal, NamedTuple
 
 from stillyou.agent import control, settings
 from stillyou.agent.errors import Fault
-from stillyou.agent.logind import Logind, Session
 from stillyou.connection import Login
 from stillyou.service import config
 from stillyou.service.errors import Problem
@@ -145,6 +144,8 @@ def _judge(reach: probe.Reach, whom: str) -> Iterator[Finding]:
 
 
 def _desktop(agent: settings.Settings, lock: bool) -> Iterator[Finding]:
+    from stillyou.agent.logind import Logind, Session  # D-Bus is installed only on Linux
+
     async def find_session() -> Session | None:
         with closing(Logind()) as logind:
             return await logind.find(os.getuid())
