@@ -5,8 +5,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import rig
-
 import stillyou
 from rigs.daemon import Daemon, cli
 from stillyou.demo.typist import Typist
@@ -42,15 +40,11 @@ with tempfile.TemporaryDirectory() as name:
     for keys in (2000, 200_000):
         print(f"replay, {keys:,} keys: {seconds(cli, 'replay', recording(folder / 'one.csv', 1, keys)):.1f} s")
     for people in (12, 120):
-        table = recording(folder / "many.csv", people, 2500)
-        print(
-            f"evaluate, {people} people of 2,500 keys: {seconds(cli, 'evaluate', table, '--out', folder / 'r.html'):.1f} s"
-        )
+        taken = seconds(cli, "evaluate", recording(folder / "many.csv", people, 2500), "--out", folder / "report.html")
+        print(f"evaluate, {people} people of 2,500 keys: {taken:.1f} s")
     for count in (1, 10_000):
         daemon = Daemon(folder / str(count))
         adding = seconds(daemon.cli, "device", "add", *(f"device-{index}" for index in range(count)))
         listing, starting = seconds(daemon.cli, "device", "list"), seconds(daemon.start)
-        print(
-            f"{count:,} devices: add {adding:.1f} s, list {listing:.1f} s, serve {starting:.1f} s, {rig.megabytes(daemon):.0f} MB"
-        )
+        print(f"{count:,} devices: add {adding:.1f} s, list {listing:.1f} s, serve {starting:.1f} s")
         daemon.kill()

@@ -60,7 +60,8 @@ class Database:
 
     def _configure_sqlite(self, connection: sqlite3.Connection, _: object) -> None:
         connection.execute(f"PRAGMA busy_timeout = {1000 * self.patience:.0f}")
-        connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
+        for setting in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "temp_store = MEMORY"):
+            connection.execute(f"PRAGMA {setting}")
 
     def be_impatient(self) -> None:
         """The daemon would rather try again later than stand still."""
