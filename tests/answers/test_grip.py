@@ -91,6 +91,7 @@ def bad_photos():
     }
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_bad_photos_are_refused_with_the_reason(site):
     for complaint, samples in bad_photos().items():
         for sample in samples:

@@ -106,7 +106,7 @@ def fit(keyboard: list[People], touch: list[People]) -> Constants:
     ]
     on_glass = [
         (1, tapped),
-        (0.05, _wrong_tempo(tapped[::4])),
+        (0.4, _wrong_tempo(tapped[::4])),
         (0.1, _shortened(tapped[::4])),
         (0.1, _changed(tapped[1::4], FORCES, np.nan)),
         (0.1, _changed(tapped[2::4], FORCES, -3)),
@@ -137,7 +137,7 @@ def train(keyboard_table: pd.DataFrame, touch_table: pd.DataFrame, folder: Path)
     keyboard, touch = _read(keyboard_table), _read(touch_table)
     if not keyboard or any(len(people) < 2 * FOLDS or min(map(len, people.values())) <= DAY for people in keyboard):
         raise BadMessage("too_little", f"the keyboard table needs {2 * FOLDS} people with over {DAY} entries each")
-    if not touch or any(len(people) < 2 * FOLDS or np.isnan([*people.values()][0]).any() for people in touch):
+    if not touch or any(len(people) < 2 * FOLDS or np.isnan(next(iter(people.values()))).any() for people in touch):
         raise BadMessage("too_little", f"the touch table needs {2 * FOLDS} people a PIN, and x, y, pressure and size")
     trials: dict[str, list[Trial]] = defaultdict(list)
     for fold in range(FOLDS):

@@ -127,6 +127,5 @@ def _match(patch: Pixels, other: Pixels) -> float:
 
 def differences(reference: Grip, other: Grip) -> Array:
     """33 of them: absolute ones for the geometry, and one less the match for each patch."""
-    return np.r_[
-        np.abs(reference.geometry - other.geometry), [1 - m for m in map(_match, reference.patches, other.patches)]
-    ]
+    matches = np.fromiter(map(_match, reference.patches, other.patches), float)
+    return np.concatenate([np.abs(reference.geometry - other.geometry), 1 - matches])
