@@ -42,15 +42,19 @@ def in_first_recording(tested):
     return (tested.labels.session == tested.labels.groupby("person").session.transform("min")).to_numpy()
 
 
-def equal_error(network, learned, tested, share):
+def served(network, learned, share):
+    return MotionSignal(assemble(Encoder(network, share), learned))
+
+
+def equal_error(signal, tested):
     """Each of a person's two recordings enrols in turn, and single windows of everyone's other one are scored."""
-    signal = MotionSignal(assemble(Encoder(network, share), learned))
     embeddings = signal.embed([Hop(WALKING, 1, image) for image in paint(tested.levelled).astype(np.uint8)])
     first, trials = in_first_recording(tested), []
     for person in tested.labels.person.unique():
         own = (tested.labels.person == person).to_numpy()
         for enrolled in (first, ~first) if (own & first).any() and (own & ~first).any() else ():
-            scores = signal.likeness(signal.gallery(WALKING, [embeddings[own & enrolled]]), embeddings[~enrolled])[0]
+            gallery = signal.gallery(WALKING, [embeddings[own & enrolled]])
+            (scores,), _ = signal.likeness([gallery], embeddings[None, ~enrolled])
             trials.append((scores[own[~enrolled]], scores[~own[~enrolled]]))
     return error_rates(trials)["eer"]
 
@@ -63,7 +67,8 @@ def parts(folder, checkpoints, steps):
         hapt, brajdic = (walks(folder, table, LENGTH, HOP, clean) for table in ("hapt", "brajdic"))
         tests = hapt.where(hapt.labels.activity == "walking"), hapt, brajdic
         for used, share in {"both": NETWORK_SHARE, "network": 1, "stride": 0}.items():
-            print(f"{name:14}{used:9}", *(f"{equal_error(network, learned, test, share):6.1f}" for test in tests))
+            signal = served(network, learned, share)
+            print(f"{name:14}{used:9}", *(f"{equal_error(signal, test):6.1f}" for test in tests))
 
 
 def magnetometer(folder, checkpoints, steps):
@@ -71,7 +76,7 @@ def magnetometer(folder, checkpoints, steps):
     learned, tested = long.where(long.labels.person % 2 == 1), short.where(short.labels.person % 2 == 0)
     for planes in (2, 3):
         network = trained(learned, checkpoints / f"brajdic-{planes}.pt", steps // 3, planes)
-        print(f"brajdic, network on {planes} planes: EER {equal_error(network, learned, tested, 1):.1f} %")
+        print(f"brajdic, network on {planes} planes: EER {equal_error(served(network, learned, 1), tested):.1f} %")
 
 
 def two_class(images, own, checkpoint):

@@ -1,5 +1,6 @@
 """What real phones send."""
 
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -145,6 +146,29 @@ def test_a_refusal_changes_nothing():
         found += cutter.cut(decode(message, Motion))
     stillyou.verifier("motion").signal.assess(found)
     assert_same(found, hops([WALK]), within=0)
+
+
+NUMBERS = st.floats(allow_nan=False, allow_infinity=False)
+
+
+@given(st.lists(st.tuples(NUMBERS | st.floats(0, 9000), st.floats(0, 200), NUMBERS | st.floats(-30, 30)), max_size=4))
+def test_any_clock_and_any_size_is_refused_or_gives_numbers(changes):
+    signal, cutter, short = (
+        stillyou.verifier("motion").signal,
+        MotionCutter(),
+        edited(WALK, lambda column: column[:250]),
+    )
+    for start, step, offset in changes:
+        message = edited(short, lambda t, start=start, step=step: start + t * step / 20, axes="t")
+        with suppress(BadMessage):
+            found = cutter.cut(decode(edited(message, lambda y, offset=offset: y + offset, axes="y"), Motion))
+            signal.assess(found)
+            assert np.isfinite(signal.embed(found)).all()
+
+
+@pytest.mark.parametrize("time", [1.8e18, 1e20, -1e300])
+def test_one_row_on_an_impossible_clock_is_refused(time):
+    assert refusal([{"accel": {"t": [time], "x": [0], "y": [0], "z": [9.8]}}]).reason == "units"
 
 
 def test_what_waits_is_bounded():

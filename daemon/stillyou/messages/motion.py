@@ -14,7 +14,7 @@ from stillyou.messages.wire import BadMessage
 GRAVITY = 9.80665
 SENSORS = ("accel", "gyro", "mag")
 LARGEST = 1e8  # far beyond any sensor's range, in any unit
-LATEST = 1e24  # beyond any clock, in any unit
+LATEST = 1e14  # ms: thousands of years
 
 # The app's names for each sensor, best first. Its `accelerometer` has no gravity until `gravity` is added.
 APP_SENSORS = {
@@ -31,12 +31,14 @@ def _track(name: str, columns: Any) -> Track:
     pack = struct.Struct(f"{len(columns[0])}d").pack  # three times as fast as numpy, from lists
     track = np.frombuffer(bytearray().join([pack(*column) for column in columns])).reshape(4, -1)
     times, values = track[0], track[1:]
-    if np.vdot(values, values) > LARGEST**2 or np.vdot(times, times) > LATEST**2:
-        raise BadMessage("units", f"{name} holds a number that no sensor or clock could give")
-    if not np.count_nonzero(times[1:] <= times[:-1]):
-        return track
-    _, moment, counts = np.unique(times, return_inverse=True, return_counts=True)
-    return np.array([np.bincount(moment, row) for row in track]) / counts
+    if np.vdot(values, values) > LARGEST**2:
+        raise BadMessage("units", f"{name} holds a number that no sensor could give")
+    if np.count_nonzero(times[1:] <= times[:-1]):
+        times, moment, counts = np.unique(times, return_inverse=True, return_counts=True)
+        track = np.array([times, *(np.bincount(moment, axis) / counts for axis in values)])
+    if times[0] < -LATEST or times[-1] > LATEST:
+        raise BadMessage("units", f"the times of {name} look like micro- or nanoseconds; send milliseconds")
+    return track
 
 
 class Axes(Struct, frozen=True):

@@ -78,7 +78,7 @@ def assemble(encoder: Encoder, walks: Windows) -> Model:
     drawn = drawn[drawn.groupby(["person", "activity"]).cumcount() < 25]
     images = torch.tensor(paint(walks.levelled[drawn.index, ..., :LENGTH])).byte()
     with torch.no_grad():
-        vectors = torch.cat([encoder.eval()(batch)[0] for batch in images.split(PAIRS)])
+        vectors = torch.cat([encoder.eval()(batch)[0] for batch in torch.split(images, PAIRS)])
     fit_gaits(encoder, vectors, drawn["activity"])
     cohort = vectors[np.argsort(drawn.groupby("person").cumcount().to_numpy(), kind="stable")[:COHORT]]
     files = {

@@ -55,5 +55,5 @@ def windows(table: pd.DataFrame, length: int, hop: int, clean: Callable[[Floats]
                 contexts = classify(cut, level(denoise(cut)))[0]
                 levelled.append(level(clean(cut)))
                 labels += [(*names, CONTEXTS[context]) for context in contexts]
-    names = ["person", "session", "activity", "context"]
-    return Windows(np.concatenate(levelled), pd.DataFrame(labels, columns=names, dtype=object))
+    columns = ["person", "session", "activity", "context"]
+    return Windows(np.concatenate(levelled), pd.DataFrame(labels, columns=columns, dtype=object))

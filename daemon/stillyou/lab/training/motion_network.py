@@ -106,7 +106,7 @@ class Stride(nn.Module):
         steps = self._waves(self.orders[1:8:2]).permute(1, 2, 0).flatten(1)  # a step is every second harmonic
         power = (rows[:, 0:3:2] @ steps).square().view(-1, 4, 4, len(self.rates)).sum(1)
         rate = power.sqrt().sum(1).argmax(1)
-        cosine, sine = (rows @ self._waves(self.orders)[rate]).split(self.HARMONICS, dim=2)
+        cosine, sine = torch.split(rows @ self._waves(self.orders)[rate], self.HARMONICS, dim=2)
         start = torch.atan2(sine[:, 2:3, 1:2], cosine[:, 2:3, 1:2] + 1e-9) / 2 * self.orders  # the top of a bounce
         flatten = (cosine.square() + sine.square() + 1e-6).pow((self.FLATTENING - 1) / 2)
         aligned = [cosine * start.cos() + sine * start.sin(), sine * start.cos() - cosine * start.sin()]
@@ -139,7 +139,7 @@ class Encoder(nn.Module):
 
     def gait_features(self, vectors: Tensor) -> Tensor:
         """What is the same in every reading, and the size of each harmonic."""
-        cosine, sine = vectors[:, WIDTH:].split(6 * Stride.HARMONICS, dim=1)
+        cosine, sine = torch.split(vectors[:, WIDTH:], 6 * Stride.HARMONICS, dim=1)
         return torch.cat([vectors * self.fixed, (cosine.square() + sine.square()).sqrt()], dim=1)
 
     def readings(self) -> Tensor:

@@ -47,7 +47,7 @@ def classify(windows: Floats, levelled: Floats) -> tuple[NDArray[np.intp], Float
     padded = length * 3 // 2
     spectrum = np.fft.rfft(levelled[:, [0, 1], [2, 1]], padded)  # the body's bounce, and a thigh's swing
     power = spectrum.real**2 + spectrum.imag**2
-    echoes = np.fft.irfft(power)[..., : LAGS.stop] / np.arange(length, length - LAGS.stop, -1, np.float32)
+    echoes = np.fft.irfft(power)[..., : LAGS.stop] / np.arange(length, length - LAGS.stop, -1, dtype=np.float32)
     rhythm = (echoes[..., LAGS].max(-1) / (echoes[..., 0] + 1e-9)).max(1)
     hertz = 1000 / STEP / padded
     slowest, fastest = round(1.2 / hertz), round(3.4 / hertz)

@@ -16,10 +16,11 @@ NEUTRAL = 128
 
 def denoise(windows: Floats) -> Floats:
     """Shrink wavelet details by each row's noise level, which its finest details show."""
-    smooth, *details = pywt.wavedec(windows, WAVELET, "symmetric", LEVELS)
+    denoised, present = np.zeros_like(windows), windows.any(-1)
+    smooth, *details = pywt.wavedec(windows[present], WAVELET, "symmetric", LEVELS)
     noise = abs(details[-1]).mean(-1, keepdims=True)
     shrunk = [detail - np.minimum(np.maximum(detail, -noise), noise) for detail in details]
-    denoised: Floats = pywt.waverec([smooth, *shrunk], WAVELET, "symmetric")
+    denoised[present] = pywt.waverec([smooth, *shrunk], WAVELET, "symmetric")
     return denoised
 
 

@@ -56,7 +56,7 @@ class Gallery(NamedTuple):
 
 def _top(scores: Floats, count: int) -> Floats:
     count = min(count, scores.shape[-1])
-    mean: Floats = np.partition(scores, -count)[..., -count:].sum(-1) / count
+    mean: Floats = np.sort(scores)[..., -count:].sum(-1) / count
     return mean
 
 
@@ -138,19 +138,27 @@ class MotionSignal:
         handicaps = COMMON[1] * rows[:, COMMONNESS]
         return Gallery(self._calibrations[context], rows[:, VECTOR].T.copy(), handicaps, known, sources)
 
-    def likeness(self, gallery: Gallery, embeddings: Floats) -> tuple[Floats, int]:
-        """Each window's score, and the template that fits the last one best."""
-        scores = self._similarities(embeddings, gallery.columns) - gallery.handicaps
-        return _top(scores, NEAREST) - COMMON[0] * embeddings[:, COMMONNESS], int(
-            gallery.templates[scores[-1].argmax()]
-        )
+    def likeness(self, galleries: Sequence[Gallery], embeddings: Floats) -> tuple[Floats, list[int]]:
+        """For each gallery and its rows of embeddings: each row's score, and the template that fits the last best."""
+        readings = (embeddings[:, None, :, VECTOR] * self._readings).reshape(len(galleries), -1, len(self._cohort))
+        longest = max(len(gallery.handicaps) for gallery in galleries)
+        products = np.zeros((len(galleries), readings.shape[1], longest), np.float32)
+        handicaps = np.full((len(galleries), 1, longest), np.inf, np.float32)
+        for at, gallery in enumerate(galleries):
+            np.matmul(readings[at], gallery.columns, out=products[at, :, : len(gallery.handicaps)])
+            handicaps[at, 0, : len(gallery.handicaps)] = gallery.handicaps
+        scores = products.reshape(len(galleries), len(self._readings), -1, longest).max(1) - handicaps
+        fits = [gallery.templates.item(row) for gallery, row in zip(galleries, scores[:, -1].argmax(1), strict=True)]
+        return _top(scores, NEAREST) - COMMON[0] * embeddings[..., COMMONNESS], fits
 
     def judge(self, galleries: Sequence[Gallery], spans: Sequence[Span]) -> list[Verdict]:
-        if not spans:
-            return []
+        batches = (slice(start, start + BATCH) for start in range(0, len(spans), BATCH))
+        return [verdict for batch in batches for verdict in self._judge(galleries[batch], spans[batch])]
+
+    def _judge(self, galleries: Sequence[Gallery], spans: Sequence[Span]) -> list[Verdict]:
         embeddings = np.array([span.embeddings[-RECENT:] for span in spans])
         weights = np.array([span.weights[-RECENT:] for span in spans])
-        scores, templates = zip(*map(self.likeness, galleries, embeddings), strict=True)
+        scores, templates = self.likeness(galleries, embeddings)
         owner, threshold, ceiling = np.array([msgspec.structs.astuple(g.calibration) for g in galleries]).T[..., None]
 
         alike = ((embeddings[:, 1:, VECTOR] * embeddings[:, :-1, VECTOR]) @ self._readings[:, 0].T).max(-1)

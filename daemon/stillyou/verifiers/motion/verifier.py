@@ -12,7 +12,7 @@ from stillyou.verifiers.motion.windows import covering
 from stillyou.verifiers.signal import Floats, Hop, Span
 
 LONGEST = 64 * 1024 * 1024  # bytes in a sample: a recording, which need not fit in one message
-BATCH = 64
+BATCH = 256
 
 Features = dict[str, Span]  # a sample's usable windows, by context
 Profile = dict[str, Gallery]
@@ -56,5 +56,6 @@ class MotionVerifier:
             if shared := [context for context in sample if context in profile]:
                 context = max(shared, key=lambda context: sample[context].weights.sum())
                 embeddings, weights = sample[context]
-                scores[index] = self.signal.likeness(profile[context], embeddings)[0] @ weights / weights.sum()
+                (each,), _ = self.signal.likeness([profile[context]], embeddings[None])
+                scores[index] = each @ weights / weights.sum()
         return scores
