@@ -6,7 +6,21 @@ from typing import Annotated, Any
 
 import typer
 
-from stillyou.cli import agent, demo, device, doctor, explain, install, integrations, lab, serve, store, user, web
+from stillyou.cli import (
+    agent,
+    demo,
+    device,
+    doctor,
+    explain,
+    install,
+    integrations,
+    lab,
+    serve,
+    store,
+    train,
+    user,
+    web,
+)
 from stillyou.messages.wire import BadMessage
 from stillyou.service.errors import Problem
 from stillyou.verifiers.model import BadModel
@@ -29,6 +43,7 @@ for panel, commands in PANELS.items():
         app.command(rich_help_panel=panel)(command)
 device.app.command()(web.link)
 app.add_typer(agent.app, name="agent", rich_help_panel="Run")
+app.add_typer(train.app, name="train", rich_help_panel="Measure")
 app.add_typer(explain.app, name="explain", rich_help_panel="Measure")
 app.add_typer(device.app, name="device", rich_help_panel="Manage")
 app.add_typer(user.app, name="user", rich_help_panel="Manage")
