@@ -104,9 +104,11 @@ def errors(trials: Sequence[Trial], names: Sequence[str]) -> Errors:
     if len(set(owners)) >= FEWEST_FOR_INTERVALS:
         drawn = _resampled(len(names), (genuine, own), (impostor, victims, rivals), (each, owners))
         figures = np.hstack([figures, np.nanquantile(list(drawn), [0.025, 0.975], axis=0).T])
+    # Resampling can find no error where there was none, which is no proof of an interval from 0 to 0.
+    eer, eer_each = (Estimate.of(*row) if row.any() else Estimate(0.0) for row in figures)
     return Errors(
-        Estimate.of(*figures[0]),
-        Estimate.of(*figures[1]),
+        eer,
+        eer_each,
         threshold,
         len(genuine),
         len(impostor),

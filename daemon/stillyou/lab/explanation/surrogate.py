@@ -13,6 +13,8 @@ from stillyou.lab.progress import Track
 from stillyou.lab.recordings import Recordings, by_person
 from stillyou.messages.wire import BadMessage
 from stillyou.verifiers.keys import KeysVerifier
+from stillyou.verifiers.keys.scoring import direction
+from stillyou.verifiers.signal import Span
 
 Array = NDArray[np.float64]
 
@@ -73,29 +75,26 @@ def surrogate(recordings: Recordings, verifier: KeysVerifier, track: Track) -> S
         for name, rows in track(drawn, "Embedding")
     ]
     [(_, usable)] = comparisons.conditions("keys", encoded)
-    people = [
-        (
-            np.array([signal.direction(span) for span in p.earlier]),
-            np.array([signal.direction(span) for span in p.later]),
-        )
-        for p in usable
-        if p.earlier and p.later
-    ]
+    people = [(_directions(p.earlier), _directions(p.later)) for p in usable if p.earlier and p.later]
     if len(people) < FEWEST_PEOPLE:
         raise BadMessage("too_little", f"a surrogate takes at least {FEWEST_PEOPLE} people with 100 keys of prose each")
     fitted, tested = (_differences(people[half::2], random) for half in (0, 1))
-    polynomial = Polynomial.fit(fitted, signal.head(fitted.astype(np.float32)).astype(float))
-    truth, guess = signal.head(tested.astype(np.float32)), polynomial(tested)
-    shares = (_r2(truth[part], guess[part]) for part in (slice(None), slice(PAIRS // 2), slice(PAIRS // 2, None)))
+    taught, truth = (signal.scorer.head(points.astype(np.float32)).astype(float) for points in (fitted, tested))
+    polynomial = Polynomial.fit(fitted, taught)
+    guess, same = polynomial(tested), np.arange(PAIRS) < PAIRS // 2
     return Surrogate(
         signal.model.id,
-        len(people[::2]),
-        len(people[1::2]),
-        next(shares),
-        next(shares),
-        next(shares),
-        _largest(polynomial, tested),
+        people_fitted=len(people[::2]),
+        people_tested=len(people[1::2]),
+        r2=_r2(truth, guess),
+        r2_same_person=_r2(truth[same], guess[same]),
+        r2_different_people=_r2(truth[~same], guess[~same]),
+        terms=_largest(polynomial, tested),
     )
+
+
+def _directions(spans: Sequence[Span]) -> Array:
+    return direction(np.array([span.weights @ span.embeddings for span in spans])).astype(float)
 
 
 def _differences(people: Sequence[tuple[Array, Array]], random: np.random.Generator) -> Array:
