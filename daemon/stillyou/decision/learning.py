@@ -14,6 +14,9 @@ FIRST_HOP_WITHIN = 90.0
 ENDING_PAUSE = 180.0
 LONGEST_LESSON = 1800.0
 PROBATION = 7 * 86_400.0  # until an unconfirmed template lapses
+# The doubt under which unvouched input is added to a template. A look-alike's typing often stays under CALM
+# for a few hops, and each one that is learned would make the next look better.
+LEARNABLE = {"keys": 0.4, "motion": CALM}
 MAX_TEMPLATES = 4  # for one device and context
 
 
@@ -122,7 +125,7 @@ class Student:
         return template
 
     def _absorb_if_calm(self, template: Template, doubt: float) -> None:
-        if doubt < CALM:
+        if doubt < LEARNABLE[self.signal]:
             self._absorb(template)
         else:
             self.window.unlearned = 0

@@ -15,7 +15,7 @@ class Typist:
 
     def __init__(self, style: int, seed: int = 0) -> None:
         self._style, self._chance = style, random.Random(f"{style}/{seed}")
-        self._interval, self._hold = ((135, 105), (230, 68), (185, 150))[style % 3]
+        self._interval, self._hold = ((135, 105), (230, 58), (400, 175))[style % 3]
         self._text, self._last, self.clock = "", " ", 0.0
 
     def message(self, keys: int) -> dict[str, Any]:

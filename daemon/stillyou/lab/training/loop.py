@@ -1,20 +1,30 @@
 """The training loop: on a GPU if there is one, and resumed after an interruption."""
 
+import hashlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
-from rich.console import Console
-from rich.progress import Progress
 from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from stillyou.lab.progress import on_stderr
 
 CHECKPOINT_SECONDS = 30
 
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def workplace(out: Path, *job: object) -> Path:
+    """A folder for the checkpoints of exactly this job, so that no other resumes from them."""
+    (work := out / f"unfinished-{hashlib.sha256(repr(job).encode()).hexdigest()[:12]}").mkdir(
+        parents=True, exist_ok=True
+    )
+    return work
 
 
 def warm_cosine(done: float) -> float:
@@ -25,7 +35,7 @@ def warm_cosine(done: float) -> float:
 def fit(
     module: nn.Module,
     loss: Callable[[], Tensor],
-    optimizer: torch.optim.Optimizer,
+    optimizer: Optimizer | Sequence[Optimizer],
     steps: int,
     checkpoint: Path,
     schedule: Callable[[float], float] = warm_cosine,
@@ -34,32 +44,30 @@ def fit(
 
     `module` holds everything that is learned. The checkpoint's stem labels the progress bar.
     """
-    rates = [group["lr"] for group in optimizer.param_groups]
-    done = _restore(module, optimizer, checkpoint) if checkpoint.exists() else 0
+    optimizers = [optimizer] if isinstance(optimizer, Optimizer) else optimizer
+    rates = [group["lr"] for each in optimizers for group in each.param_groups]
+    done = _restore(module, optimizers, checkpoint) if checkpoint.exists() else 0
+    groups = [group for each in optimizers for group in each.param_groups]
     saved = time.monotonic()
     module.train()
-    with Progress(console=Console(stderr=True)) as progress:
-        bar = progress.add_task(checkpoint.stem, total=steps, completed=done)
-        for step in range(done, steps):
-            for group, rate in zip(optimizer.param_groups, rates, strict=True):
-                group["lr"] = rate * schedule(step / steps)
-            optimizer.zero_grad()
-            value = loss()
-            value.backward()  # type: ignore[no-untyped-call]
-            nn.utils.clip_grad_norm_(module.parameters(), 3.0)
-            optimizer.step()
-            progress.advance(bar)
-            if time.monotonic() - saved > CHECKPOINT_SECONDS or step + 1 == steps:
-                progress.update(bar, description=f"{checkpoint.stem}, loss {value.item():.3f}")
-                _save(module, optimizer, step + 1, checkpoint)
-                saved = time.monotonic()
+    for step in on_stderr(range(done, steps), f"Training {checkpoint.stem}"):
+        for group, rate in zip(groups, rates, strict=True):
+            group["lr"] = rate * schedule(step / steps)
+        module.zero_grad()
+        loss().backward()  # type: ignore[no-untyped-call]
+        nn.utils.clip_grad_norm_(module.parameters(), 3.0)
+        for each in optimizers:
+            each.step()
+        if time.monotonic() - saved > CHECKPOINT_SECONDS or step + 1 == steps:
+            _save(module, optimizers, step + 1, checkpoint)
+            saved = time.monotonic()
     module.eval()
 
 
-def _save(module: nn.Module, optimizer: torch.optim.Optimizer, done: int, checkpoint: Path) -> None:
+def _save(module: nn.Module, optimizers: Sequence[Optimizer], done: int, checkpoint: Path) -> None:
     state = {
         "module": module.state_dict(),
-        "optimizer": optimizer.state_dict(),
+        "optimizers": [optimizer.state_dict() for optimizer in optimizers],
         "done": done,
         "generator": torch.get_rng_state(),
         "gpu_generators": torch.cuda.get_rng_state_all(),
@@ -69,10 +77,11 @@ def _save(module: nn.Module, optimizer: torch.optim.Optimizer, done: int, checkp
     partial.replace(checkpoint)
 
 
-def _restore(module: nn.Module, optimizer: torch.optim.Optimizer, checkpoint: Path) -> int:
+def _restore(module: nn.Module, optimizers: Sequence[Optimizer], checkpoint: Path) -> int:
     state = torch.load(checkpoint, map_location="cpu")
     module.load_state_dict(state["module"])
-    optimizer.load_state_dict(state["optimizer"])
+    for optimizer, saved in zip(optimizers, state["optimizers"], strict=True):
+        optimizer.load_state_dict(saved)
     torch.set_rng_state(state["generator"])
     torch.cuda.set_rng_state_all(state["gpu_generators"][: torch.cuda.device_count()])
     return int(state["done"])

@@ -7,7 +7,8 @@ import numpy as np
 from stillyou.messages.keys import Keys
 from stillyou.messages.wire import Payload, decode
 from stillyou.verifiers.keys.cutter import KeysCutter
-from stillyou.verifiers.keys.signal import Gallery, KeysSignal
+from stillyou.verifiers.keys.scoring import Gallery
+from stillyou.verifiers.keys.signal import KeysSignal
 from stillyou.verifiers.signal import Floats, Hop, Span
 
 FEWEST_STROKES = 5  # of the ten keys that a sample needs, some may be Shift or digits
@@ -46,8 +47,10 @@ class KeysVerifier:
         return self.signal.gallery("keyboard", [template])
 
     def score(self, profile: Gallery, features: Sequence[Span]) -> Floats:
-        scores = np.full(len(features), np.nan, np.float32)
-        usable = [index for index, span in enumerate(features) if len(span.weights)]
-        if usable:
-            scores[usable] = self.signal.likeness(profile, [features[index] for index in usable])
+        """Log-likelihood ratios: above 0, a sample is likelier the owner's than a stranger's."""
+        if not features:
+            return np.zeros(0, np.float32)
+        sums = np.array([span.weights @ span.embeddings for span in features])[None]
+        weights = np.array([span.weights.sum() or np.nan for span in features], np.float32)[None]
+        scores: Floats = self.signal.scorer.ratio(profile, sums, weights)[0]
         return scores
