@@ -1,9 +1,12 @@
 """A real systemd as process 1 of private namespaces, with its own root, network and control group.
 
-It sees this machine's /usr and this Python, read-only, as /opt/stillyou, and runs none of the distribution's units.
+It sees this machine's /usr, and this Python as /opt/stillyou, read-only, and runs none of the distribution's units.
+stillyou itself is a copy that belongs to root, whatever the owner and the modes of the checkout.
 """
 
+import compileall
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -28,13 +31,15 @@ _FILES = {
     "etc/bus.conf": BUS_CONFIG.format("unix:path=/run/dbus/system_bus_socket"),
     "log": "",
     "opt/stillyou/pyvenv.cfg": "home = /opt/python/bin\n",
-    f"opt/stillyou/lib/{_PYTHON}/site-packages/here.pth": "/opt/checkout/daemon\n/opt/packages\n",
+    f"opt/stillyou/lib/{_PYTHON}/site-packages/here.pth": "/opt/code\n/opt/packages\n",
     **{f"etc/systemd/system/{name}.target": "[Unit]\n" for name in ("sysinit", "basic", "multi-user", "shutdown")},
     **{f"etc/systemd/{scope}/service.d/log.conf": _LOG for scope in ("system", "user")},
     **{f"etc/systemd/user/{name}.target": "[Unit]\n" for name in ("basic", "default", "shutdown")},
     "etc/systemd/user/dbus.socket": "[Socket]\nListenStream=%t/bus\n",
     "etc/systemd/user/dbus.service": "[Service]\n"
     "ExecStart=dbus-daemon --session --address=systemd: --systemd-activation\n",
+    "etc/systemd/user/notifications.service": "[Service]\nType=dbus\nBusName=org.freedesktop.Notifications\n"
+    "ExecStart=/usr/bin/python3 -m dbusmock -t notification_daemon -l /dev/null\n",
     "etc/systemd/system/bus.service": "[Service]\nType=forking\nRuntimeDirectory=dbus\n"
     "ExecStart=dbus-daemon --config-file /etc/bus.conf --fork\n",
     "etc/systemd/system/logind.service": "[Unit]\nRequires=bus.service\nAfter=bus.service\n"
@@ -47,7 +52,7 @@ set -e
 cd "$1"
 mount --bind . . && cd "$PWD"
 share() { mkdir -p "$2" && mount --bind -o ro "$1" "$2"; }
-share /usr usr; share "$2" opt/python; share "$3" opt/packages; share "$4" opt/checkout
+share /usr usr; share "$2" opt/python; share "$3" opt/packages
 for stock in system user system-generators user-generators user-environment-generators; do
     [ ! -d usr/lib/systemd/$stock ] || mount -t tmpfs -o mode=755 none usr/lib/systemd/$stock
 done
@@ -81,6 +86,9 @@ class Machine:
         links |= {"opt/stillyou/bin/python": f"/opt/python/bin/{_PYTHON}", "var/run": "../run", "dev/ptmx": "pts/ptmx"}
         for link, target in links.items():
             (self.root / link).symlink_to(target)
+        shutil.copytree(ROOT / "daemon/stillyou", code := self.root / "opt/code/stillyou")
+        compileall.compile_dir(code, quiet=1)
+        subprocess.run(["chmod", "-R", "u=rwX,go=rX", self.root], check=True)
         os.chown(self.root / "home/owner", OWNER, OWNER)
         for path, mode in {"log": 0o666, "tmp": 0o1777, "var/tmp": 0o1777}.items():
             (self.root / path).chmod(mode)
@@ -90,9 +98,9 @@ class Machine:
         self._cgroup.chmod(0o755)
         private = "unshare --pid --mount --net --ipc --uts --cgroup --fork --kill-child"
         start = f'echo $$ > {self._cgroup}/cgroup.procs && exec {private} sh -c "$@"'
-        shared = self.root, sys.base_prefix, sysconfig.get_path("purelib"), ROOT
+        shared = self.root, sys.base_prefix, sysconfig.get_path("purelib")
         self._env = {"PATH": "/usr/sbin:/usr/bin", "container": "test"}
-        self._process = subprocess.Popen(["sh", "-c", start, "-", _BOOT, "-", *shared], env=self._env)
+        self._process = subprocess.Popen(["sh", "-c", start, "-", _BOOT, "-", *shared], env=self._env, umask=0o022)
         try:
             until(lambda: (self.root / "run/systemd/private").exists() or self._process.poll() is not None)
             assert self._process.poll() is None
@@ -121,7 +129,9 @@ class Machine:
         if owner:
             enter += ["--setuid", str(OWNER), "--setgid", str(OWNER)]
             env |= {"HOME": "/home/owner", "XDG_RUNTIME_DIR": "/run/owner"}
-        done = subprocess.run([*enter, *command], env=self._env | env, capture_output=True, text=True, input="")
+        done = subprocess.run(
+            [*enter, *command], env=self._env | env, capture_output=True, text=True, input="", umask=0o022
+        )
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done
 

@@ -27,7 +27,7 @@ def test_the_daemon_reloads_is_restarted_when_hung_and_stops_cleanly():
         machine.write("etc/systemd/system/stillyou.service", (UNITS / "system/stillyou.service").read_text())
         machine.write("etc/systemd/system/stillyou.service.d/soon.conf", "[Service]\nWatchdogSec=4\n")
         machine.write("etc/stillyou/config.yaml", "state_dir: /var/lib/stillyou\n")
-        machine.run("systemd-sysusers", "/opt/checkout/systemd/system/stillyou.sysusers")
+        machine.run("systemd-sysusers", "/opt/code/stillyou/systemd/system/stillyou.sysusers")
         machine.run("systemctl", "start", "stillyou")
         first = machine.show("stillyou", "MainPID")
         as_daemon = "setpriv", "--reuid=stillyou", "--regid=stillyou", "--clear-groups"
@@ -55,7 +55,7 @@ def test_one_command_guards_a_wayland_laptop_and_one_undoes_it():
 
     with Machine() as machine:
         machine.run("systemctl", "start", "logind", "owner")
-        machine.run("systemctl", "--user", "start", "dbus.socket", owner=True)
+        machine.run("systemctl", "--user", "start", "dbus.socket", "notifications", owner=True)
         desktop = Desktop(kind="wayland", locker=False)
         desktop.env["DBUS_SYSTEM_BUS_ADDRESS"] = f"unix:path={machine.root}/run/dbus/system_bus_socket"
         desktop.env["XDG_RUNTIME_DIR"] = f"{machine.root}/run/owner"
@@ -81,7 +81,7 @@ def test_one_command_guards_a_wayland_laptop_and_one_undoes_it():
             json.loads(line) for line in machine.stillyou("doctor", "--json", "--lock", **wayland).stdout.splitlines()
         ]
         assert {finding["result"] for finding in findings} == {"ok"}
-        assert {finding["check"] for finding in findings} >= {"broker", "isolation", "capture", "locker"}
+        assert {finding["check"] for finding in findings} >= {"broker", "isolation", "capture", "notices", "locker"}
         assert (machine.root / "home/owner/.locker").read_text().split() == ["NoNewPrivs:", "0"]  # it can use PAM
         (machine.root / "home/owner/.locker").unlink()
 
