@@ -16,7 +16,8 @@ from stillyou.demo.typist import Typist
 from stillyou.verifiers.model import SHIPPED, Model
 
 INJECTED = {"embeddings": {}, "keys": 200, "weight": 0, "flags": ["machine"]}  # an alarm under any model
-A_FEW_TICKS = 2.5
+QUICK = {"agent.TICK": 0.2, "screen.LOCK_SECONDS": 0.3}
+A_FEW_TICKS = 1
 
 
 def enrol(daemon, desktop, request, settings=None, **options):
@@ -38,11 +39,17 @@ def alarm(laptop, event):
     return laptop.wait(event)
 
 
+def start_i3lock(desktop):
+    """Every agent of this user sees it, so the tests that start one share this file."""
+    shutil.copy(program("sleep"), desktop.folder / "bin/i3lock")
+    return desktop.spawn("i3lock", "60")
+
+
 def test_a_missed_lock_is_caught_up_and_old_events_do_nothing(tmp_path, desktop, request):
     with Mosquitto(tmp_path, anonymous=True) as broker, Daemon(tmp_path, broker=broker.config) as daemon:
         laptop = enrol(daemon, desktop, request)
         lock = alarm(laptop, "lock")
-        desktop.start_agent()
+        desktop.start_agent(QUICK)
         desktop.unlock()
         laptop.wait("cleared")
         for event in (lock, lock | {"id": "unseen", "seq": 99}):
@@ -71,7 +78,7 @@ def test_an_unlock_during_an_outage_is_reported_later_and_teaches_nothing(tmp_pa
 
 def test_monitor_mode_neither_locks_nor_notifies(daemon, desktop, request):
     laptop = enrol(daemon, desktop, request, monitor=True)
-    desktop.start_agent()
+    desktop.start_agent(QUICK)
     assert not alarm(laptop, "reauth")["enforce"]
     until(lambda: desktop.status()["state"]["state"] == "challenged")
     assert not alarm(laptop, "lock")["enforce"]
@@ -103,7 +110,7 @@ def test_the_lock_command_stands_in_and_a_failure_is_reported_once(daemon, reque
     with Desktop(locker=False) as desktop:
         desktop.script("locker", "echo >> runs; until [ -e password ]; do sleep 0.1; done")
         laptop = enrol(daemon, desktop, request, {"lock_command": ["locker"]})
-        desktop.start_agent()
+        desktop.start_agent(QUICK)
         alarm(laptop, "lock")
         until(lambda: "the screen is locked" in desktop.log.read_text())
         desktop.await_capture(False)
@@ -112,9 +119,53 @@ def test_the_lock_command_stands_in_and_a_failure_is_reported_once(daemon, reque
 
         alarm(laptop, "lock")  # now the command ends at once, with success, which must not pass for an unlock
         assert laptop.wait("silent")["reason"] == "lock_failed"
-        assert desktop.notifications[-1] == "The screen did not lock"
+        until(lambda: desktop.notifications[-1:] == ["The screen did not lock"])
         assert (desktop.locks, (desktop.folder / "runs").read_text()) == (2, "\n\n")
         assert laptop.state["state"] == "locked"
+
+
+def test_a_locker_that_gives_way_is_reported_and_one_that_was_beaten_to_it_waits(daemon, request):
+    with Desktop(locker=False) as desktop:
+        desktop.script("locker", "echo >> runs; [ ! -e taken ] || exit 1; sleep 2.1; [ -e password ]")
+        laptop = enrol(daemon, desktop, request, {"lock_command": ["locker"]})
+        desktop.start_agent(QUICK)
+        alarm(laptop, "lock")
+        assert laptop.wait("silent")["reason"] == "lock_failed"
+        until(lambda: desktop.notifications == ["The screen did not lock"])
+
+        other = start_i3lock(desktop)
+        (desktop.folder / "taken").touch()
+        desktop.click_notification()
+        until(lambda: not desktop.status()["lock_fault"])
+        (desktop.folder / "taken").rename(desktop.folder / "password")
+        assert laptop.state["state"] == "locked"
+        other.terminate()
+        assert laptop.wait("cleared")["method"] == "system"
+        assert (desktop.folder / "runs").read_text() == "\n" * 3
+
+
+def test_a_lock_that_comes_before_the_desktop_listens_is_tried_once_more(daemon, request):
+    with Desktop(locker=False) as desktop:
+        laptop = enrol(daemon, desktop, request)
+        desktop.start_agent(QUICK | {"agent.DESKTOP_START": 4})
+        desktop.await_capture()
+        desktop.set(TimestampMonotonic=time.monotonic_ns() // 1000)
+        alarm(laptop, "lock")
+        assert laptop.wait("silent")["reason"] == "lock_failed"
+        assert desktop.locks == 2
+
+
+def test_the_owner_hears_of_an_outage_until_it_ends(tmp_path, desktop):
+    with Daemon(tmp_path) as daemon:
+        desktop.configure(daemon, "laptop", daemon.device("laptop", kind="agent").password)
+        desktop.start_agent(QUICK | {"agent.AWAY_SECONDS": 2})
+        daemon.kill()
+        until(lambda: desktop.notifications)
+        refused = desktop.cli("agent", "pause", check=False)
+        assert (refused.stdout, desktop.locks) == ("", 0) and "no connection" in refused.stderr
+        daemon.start()
+        until(lambda: desktop.calls(NOTIFICATIONS, "", "CloseNotification"))
+        assert desktop.notifications == ["stillyou cannot reach its daemon"]
 
 
 def test_nothing_is_captured_at_a_login_prompt(daemon, desktop, laptop):
@@ -122,15 +173,14 @@ def test_nothing_is_captured_at_a_login_prompt(daemon, desktop, laptop):
         return daemon.metric("stillyou_messages_total", kind="rhythm")
 
     def some(count):
-        return [(f"Key{'ABCDEFGHIJKLMNOP'[i % 16]}", 50 * i, 50 * i + 35) for i in range(count)]
+        return [(f"Key{'ABCDEFGHIJKLMNOP'[i % 16]}", 25 * i, 25 * i + 18) for i in range(count)]
 
-    desktop.start_agent()
+    desktop.start_agent(QUICK)
     before, locker = hops(), []
-    shutil.copy(program("sleep"), desktop.folder / "bin/i3lock")
     for cover, uncover in [
         (lambda: desktop.set(LockedHint=True), lambda: desktop.set(LockedHint=False)),
         (lambda: desktop.set(Active=False), lambda: desktop.set(Active=True)),
-        (lambda: locker.append(desktop.spawn("i3lock", "60")), lambda: locker[0].terminate()),
+        (lambda: locker.append(start_i3lock(desktop)), lambda: locker[0].terminate()),
     ]:
         desktop.await_capture()
         desktop.type(some(16))  # too few for a hop, unless they were kept
@@ -175,7 +225,7 @@ def test_a_closed_lid_and_a_logout_are_ordinary(daemon, desktop, laptop):
     desktop.x_server.terminate()
     desktop.set(State="closing")
     assert desktop.agent.wait(30) == 0
-    time.sleep(A_FEW_TICKS + 1)
+    time.sleep(3.5)  # longer than the daemon waits for a device to come back
     assert laptop.types() == ["enrolled"]
     assert not desktop.calls(LOGIND, desktop.session, "Lock")
 
@@ -188,11 +238,11 @@ def test_a_killed_agent_is_reported(desktop, laptop, how):
 
 
 def test_a_failed_capture_is_reported_and_locks_still_work(desktop, laptop):
-    desktop.start_agent()
+    desktop.start_agent(QUICK | {"capture.capture.PATIENCE": 0.5, "capture.capture.RETRY_SECONDS": 0.2})
     desktop.await_capture()
     desktop.x_server.kill()
     assert laptop.wait("silent")["reason"] == "capture_failed"
-    assert desktop.notifications == ["stillyou cannot see your typing"]
+    assert until(lambda: desktop.notifications) == ["stillyou cannot see your typing"]
     alarm(laptop, "lock")
     until(lambda: desktop.locked)
 

@@ -10,6 +10,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -49,7 +50,7 @@ class Desktop:
             "HOME": str(self.folder),
             "XDG_RUNTIME_DIR": str(self.folder / "run"),
             "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={self.folder / 'system'}",
-            "DBUS_SESSION_BUS_ADDRESS": f"unix:path={self.folder / 'user'}",
+            "DBUS_SESSION_BUS_ADDRESS": f"unix:path={self.folder / 'run/bus'}",
         }
 
     def __enter__(self):
@@ -63,8 +64,10 @@ class Desktop:
                 self.spawn(
                     program("dbus-daemon"), "--config-file", config, "--print-address", pipe=True
                 ).stdout.readline()
-            for template in ("logind", "notification_daemon"):
-                self.spawn(program("/usr/bin/python3"), "-m", "dbusmock", "-t", template, "-l", self.folder / template)
+            self.stand_ins = {
+                template: self.spawn(program("/usr/bin/python3"), "-m", "dbusmock", "-t", template, "-l", os.devnull)
+                for template in ("logind", "notification_daemon")
+            }
             for name in (LOGIND, NOTIFICATIONS):
                 until(lambda name=name: self.call(name, "", MOCK, "GetCalls", check=False))
             mended = NOTIFICATIONS, "CloseNotification", "u", "", ""  # the template's takes a signed id
@@ -115,7 +118,7 @@ class Desktop:
 
     def set(self, path=None, interface=SESSION, **properties):
         for name, value in properties.items():
-            variant = ("b", str(value).lower()) if isinstance(value, bool) else ("s", value)
+            variant = ("b", str(value).lower()) if isinstance(value, bool) else ("st"[isinstance(value, int)], value)
             change = "sa{sv}", interface, 1, name, *variant
             self.call(LOGIND, self.session if path is None else path, MOCK, "UpdateProperties", *change)
 
@@ -162,8 +165,11 @@ class Desktop:
         where = {"device": device, "broker": f"mqtt://127.0.0.1:{daemon.mqtt_port}", "url": daemon.url}
         (folder / "agent.yaml").write_text(yaml.safe_dump(where | settings))
 
-    def start_agent(self):
-        self.agent = self.spawn(*STILLYOU, "agent")
+    def start_agent(self, waits=None):
+        """`waits` shortens the agent's own, as in {"screen.LOCK_SECONDS": 1}."""
+        changes = "".join(f"stillyou.agent.{name} = {seconds}; " for name, seconds in (waits or {}).items())
+        hurried = sys.executable, "-c", f"import stillyou.agent.agent; {changes}import stillyou.__main__"
+        self.agent = self.spawn(*hurried if waits else STILLYOU, "agent")
         until(lambda: self.agent.poll() is not None or self.status().get("state"), 90)
         assert self.agent.poll() is None
 

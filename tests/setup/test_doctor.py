@@ -5,12 +5,12 @@ import subprocess
 import pytest
 import yaml
 
-from rigs import program
+from rigs import program, until
 from rigs.daemon import Daemon
 from rigs.desktop import Desktop
 from rigs.mosquitto import DEPLOY, Mosquitto
 from stillyou.service import config
-from stillyou.setup import doctor
+from stillyou.setup import doctor, probe
 
 ACL = (DEPLOY / "stillyou.acl").read_text()
 
@@ -44,7 +44,9 @@ def faults(tmp_path, broker):
     ],
     ids=["shipped", "reads-out", "reads-in", "writes-in", "deaf-daemon", "mute-daemon"],
 )
-def test_a_mosquitto_acl_is_tried(tmp_path, acl, fault):
+def test_a_mosquitto_acl_is_tried(tmp_path, monkeypatch, acl, fault):
+    if "did not reach" in str(fault):
+        monkeypatch.setattr(probe, "ARRIVAL_SECONDS", 2)
     (tmp_path / "acl").write_text(acl)
     with Mosquitto(
         tmp_path, edit=lambda text: text.replace(str(DEPLOY / "stillyou.acl"), str(tmp_path / "acl"))
@@ -53,10 +55,11 @@ def test_a_mosquitto_acl_is_tried(tmp_path, acl, fault):
     assert "doctor-" not in (broker.folder / "accounts.json").read_text()
 
 
-def test_a_daemon_account_that_the_acl_does_not_name_is_found(tmp_path):
+def test_a_daemon_account_that_the_acl_does_not_name_is_found(tmp_path, monkeypatch):
     def by_hand(text):
         return re.sub(r"(?m)^plugin.*$", "", text) + f"password_file {tmp_path / 'accounts'}\n"
 
+    monkeypatch.setattr(probe, "ARRIVAL_SECONDS", 1)
     (tmp_path / "accounts").write_text("laptop:secret\nmisnamed:secret\n")
     subprocess.run([program("mosquitto_passwd"), "-U", tmp_path / "accounts"], check=True)
     (folder := tmp_path / "stillyou").mkdir()
@@ -78,7 +81,7 @@ def test_an_open_broker_a_dead_one_and_loose_files_are_found(tmp_path):
     assert "line 2: broker.prot: no such setting" in faults(tmp_path, {"prot": 1})[0]
 
 
-def test_a_desktop_without_an_agent_a_display_or_a_locker_is_told_what_to_do(tmp_path):
+def test_a_desktop_that_lacks_something_is_told_what_to_do(tmp_path):
     def findings(*options):
         done = desktop.cli("doctor", "--json", "--config", daemon.config_file, *options, check=False)
         assert done.returncode == 1
@@ -89,7 +92,12 @@ def test_a_desktop_without_an_agent_a_display_or_a_locker_is_told_what_to_do(tmp
         desktop.configure(daemon, "laptop", laptop.password)
         assert list(findings()) == ["agent"]
         desktop.env["DISPLAY"] = ""
-        desktop.start_agent()
+        desktop.start_agent({"screen.LOCK_SECONDS": 0.2})
         bad = findings("--lock")
         assert list(bad) == ["capture", "locker"]
         assert "import-environment" in bad["capture"] and "set lock_command" in bad["locker"]
+
+        daemon.kill()
+        desktop.stand_ins["notification_daemon"].terminate()
+        until(lambda: not desktop.status()["connected"])
+        assert list(findings()) == ["broker", "agent", "capture", "notices"]

@@ -45,6 +45,25 @@ def test_an_agent_for_a_daemon_elsewhere_gets_no_daemon(stillyou, tmp_path):
     assert sorted(file.name for file in folder.iterdir()) == ["agent-password", "agent.yaml"]
 
 
+def test_a_mistake_is_named_before_anything_is_changed(stillyou, tmp_path):
+    def refusal(*arguments):
+        before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+        done = stillyou(*arguments, check=False)
+        assert (done.returncode, done.stdout) == (1, "")
+        assert before == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+        return done.stderr
+
+    assert "a name is" in refusal("install", "--device", "My Laptop")
+    stillyou("install", "--device", "laptop")
+    assert "already the device laptop" in refusal("install", "--device", "other")
+    (config := tmp_path / ".config/stillyou/config.yaml").write_text("polcy: {}\n")
+    assert "line 1: polcy" in refusal("install")
+    assert "line 1: polcy" in refusal("uninstall", "--yes")
+    config.unlink()
+    assert "erased the device laptop" in stillyou("uninstall", "--yes").stdout
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["systemctl"]
+
+
 def test_odd_paths_stay_paths_in_a_unit(monkeypatch):
     monkeypatch.setattr(sys, "executable", "/my env/100%/python")
     monkeypatch.setenv("XDG_CONFIG_HOME", '/a "b"/$c')

@@ -31,8 +31,11 @@ ASK_LOGIND_EVERY = 5.0  # it gives no signal when a session starts closing
 REPEAT_FAULT_EVERY = 30.0
 UNSENT_HOPS = 64  # kept while the broker is away
 UNLOCK_WITHIN = 120.0  # for the unlock that grants a pause
+DESKTOP_START = 30.0  # until a session is this old, its locker may not be listening yet
+AWAY_SECONDS = 60.0  # without the broker, before the owner is told
 
 _SEE_WHY = "Run `stillyou doctor` to see why."
+_TROUBLES = {"capture": "stillyou cannot see your typing", "broker": "stillyou cannot reach its daemon"}
 
 
 def _now() -> float:
@@ -59,6 +62,7 @@ class Agent:
         self._fresh: list[RhythmHop] = []  # not yet known to have been typed into the session
         self._unsent: deque[RhythmHop] = deque(maxlen=UNSENT_HOPS)
         self._asked_logind = 0.0
+        self._connected_at: float | None = None
         self._concern: str | None = None  # what the notification is about
         self._lock_fault: str | None = None
         self._pause_refusal: str | None = None
@@ -99,7 +103,8 @@ class Agent:
             self._wake.clear()
             if session := await self._logind.find(os.getuid()):
                 log.info("guarding the %s session on %s as %s", session.type, session.seat, self._settings.device)
-                self._screen = Screen(self._logind, session, self._settings.lock_command, self._note_unlock)
+                command = self._settings.lock_command
+                self._screen = Screen(self._logind, session, command, self._note_unlock, self._note_failure)
             else:
                 self._notify("WATCHDOG=1")
                 await _wait(self._wake, ASK_LOGIND_EVERY)
@@ -152,9 +157,12 @@ class Agent:
             self._start(self._notice.show("Is it still you?", text, "Verify", lambda: self._start(self._verify())))
         if not challenge:
             self._lock_fault = None
-        concern = "challenge" if challenge else "capture" if self._capture.failed else None
-        if concern == "capture" != self._concern:
-            self._start(self._notice.show("stillyou cannot see your typing", _SEE_WHY))
+        if self._client.connected or not self._connected_at:
+            self._connected_at = time.monotonic()  # stands still through a suspend
+        away = time.monotonic() - self._connected_at > AWAY_SECONDS
+        concern = "challenge" if challenge else "broker" if away else "capture" if self._capture.failed else None
+        if concern in _TROUBLES and concern != self._concern:
+            self._start(self._notice.show(_TROUBLES[concern], _SEE_WHY))
         elif self._concern and not concern:
             self._start(self._notice.withdraw())
         self._concern = concern
@@ -172,13 +180,29 @@ class Agent:
             await self._enforce()
 
     async def _enforce(self) -> None:
-        """Once: a locker that we cannot see may have worked, and trying again would shut the owner out."""
+        """Once: a locker that we cannot see may have worked, and trying on would shut the owner out.
+
+        Only a desktop that is still starting gets a second try.
+        """
+        challenge, session = self._guard.challenge, self._screen.session if self._screen else None
+        started = session.started + DESKTOP_START if session else 0
+        early = time.monotonic() < started
         try:
             await self._lock()
         except Fault as fault:
-            self._lock_fault = str(fault)
-            log.error("the screen did not lock: %s", fault)
-            await self._notice.show("The screen did not lock", _SEE_WHY, "Retry", lambda: self._start(self._enforce()))
+            if not early:
+                self._note_failure(fault)
+                return
+            await asyncio.sleep(started - time.monotonic())
+            if self._guard.challenge == challenge and self._guard.may_send:  # no unlock has met it
+                await self._enforce()
+
+    def _note_failure(self, fault: Fault) -> None:
+        log.error("the screen did not lock: %s", fault)
+        self._lock_fault = str(fault)
+        self._start(
+            self._notice.show("The screen did not lock", _SEE_WHY, "Retry", lambda: self._start(self._enforce()))
+        )
 
     async def _lock(self) -> None:
         if not self._screen:

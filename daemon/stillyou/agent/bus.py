@@ -1,14 +1,17 @@
 """Calls and signals on D-Bus."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from urllib.parse import quote
 
 from dbus_fast import AuthError, BusType, InvalidAddressError, Message, MessageType
 from dbus_fast.aio import MessageBus
 
 from stillyou.agent.errors import Fault
+from stillyou.agent.settings import runtime_folder
 
 REPLY_SECONDS = 10.0
 PROPERTIES = "org.freedesktop.DBus.Properties"
@@ -49,8 +52,8 @@ class Service:
     async def _connected(self) -> MessageBus:
         async with self._connecting:
             if not (self._bus and self._bus.connected):
-                kind = BusType.SYSTEM if self._system else BusType.SESSION
-                self._bus = await MessageBus(bus_type=kind, negotiate_unix_fd=True).connect()
+                address = None if self._system else _user_bus()
+                self._bus = await MessageBus(address, BusType.SYSTEM, negotiate_unix_fd=True).connect()
                 if self._on_signal:
                     self._bus.add_message_handler(self._receive)
                     broker, rule = "org.freedesktop.DBus", f"type='signal',sender='{self.name}'"
@@ -62,3 +65,7 @@ class Service:
     def _receive(self, message: Message) -> None:
         if self._on_signal and message.message_type == MessageType.SIGNAL:
             self._on_signal(message)
+
+
+def _user_bus() -> str:
+    return os.environ.get("DBUS_SESSION_BUS_ADDRESS") or f"unix:path={quote(str(runtime_folder().with_name('bus')))}"

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from dbus_fast import Message, Variant
 
@@ -71,6 +71,11 @@ class Notice:
                 self._id = (await self._service.send("Notify", "susssasa{sv}i", *notification)).body[0]
             except Fault as fault:
                 log.warning("cannot show a notification: %s", fault)
+
+    async def check(self) -> None:
+        """Raise a `Fault` unless the desktop shows notifications."""
+        with closing(self._service):
+            await self._service.send("GetCapabilities")
 
     async def withdraw(self) -> None:
         async with self._turn:

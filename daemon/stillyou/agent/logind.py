@@ -17,6 +17,7 @@ class Session(NamedTuple):
     display: str
     active: bool
     locked: bool
+    started: float  # by time.monotonic()
 
     @property
     def in_use(self) -> bool:
@@ -46,7 +47,8 @@ class Logind:
         seat, graphical = facts["Seat"][0], facts["Type"] in ("x11", "wayland") and facts["Class"] == "user"
         if not (seat and graphical) or facts["State"] == "closing":
             return None
-        return Session(path, facts["Type"], seat, facts["Display"], facts["Active"], facts["LockedHint"])
+        started = facts["TimestampMonotonic"] / 1e6
+        return Session(path, facts["Type"], seat, facts["Display"], facts["Active"], facts["LockedHint"], started)
 
     async def lock(self, session: Session) -> None:
         """Ask the desktop to lock. logind does not know whether anything listens."""

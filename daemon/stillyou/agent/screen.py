@@ -26,10 +26,18 @@ _LOCKER_NAMES = {command.split()[0] for commands in LOCKERS.values() for command
 
 
 class Screen:
-    """`on_unlock` is called when the owner has passed the system's own login."""
+    """`on_unlock` is called when the owner has passed the system's own login, `on_failure` when a lock gives way."""
 
-    def __init__(self, logind: Logind, session: Session, command: Sequence[str], on_unlock: Callable[[], None]) -> None:
-        self.session, self._logind, self._command, self._on_unlock = session, logind, command, on_unlock
+    def __init__(
+        self,
+        logind: Logind,
+        session: Session,
+        command: Sequence[str],
+        on_unlock: Callable[[], None],
+        on_failure: Callable[[Fault], None],
+    ) -> None:
+        self.session, self._logind, self._command = session, logind, command
+        self._on_unlock, self._on_failure = on_unlock, on_failure
         self._turn, self._reading = asyncio.Lock(), asyncio.Lock()
         self._locker: asyncio.Task[None] | None = None  # our lock command, while it runs
         self._hinted = False  # logind has heard of a lock since that command started
@@ -80,11 +88,20 @@ class Screen:
 
     async def _hold(self) -> None:
         """A command that fails, crashes, or only hands over to another locker has not seen the owner."""
-        started = time.monotonic()
+        first = last = time.monotonic()
         succeeded = await desktop.run(self._command)
+        if not succeeded and self._locker_running():  # another has the screen, and we cannot see how that one ends
+            while self._locker_running():  # noqa: ASYNC110
+                await asyncio.sleep(0.25)
+            last = time.monotonic()
+            succeeded = self._hinted or await desktop.run(self._command)
         self._locker = None
-        if succeeded and not self._hinted and time.monotonic() - started >= HOLD_SECONDS:
+        if self._hinted:
+            return
+        if succeeded and time.monotonic() - last >= HOLD_SECONDS:
             self._on_unlock()
+        elif time.monotonic() - first >= HOLD_SECONDS:  # or else `lock` is still waiting, and reports it
+            self._on_failure(Fault(f"{self._command[0]} ended without an unlock"))
 
     def _locker_running(self) -> bool:
         """A new process is read twice, since it may not yet have become the program that it will be."""

@@ -77,7 +77,8 @@ def pause(
     """Stop guarding for a time: for pairing, a guest or a game. The screen locks, and your unlock grants it."""
     from stillyou.agent.control import Request, ask
 
-    print("Unlock the screen to confirm the pause.", flush=True)
+    if ask(Request("status")).connected:  # or else the agent says why not
+        print("Unlock the screen to confirm the pause.", flush=True)
     _print(ask(Request("pause", float(seconds)), 180))
 
 

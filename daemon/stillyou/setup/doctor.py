@@ -144,7 +144,8 @@ def _judge(reach: probe.Reach, whom: str) -> Iterator[Finding]:
 
 
 def _desktop(agent: settings.Settings, lock: bool) -> Iterator[Finding]:
-    from stillyou.agent.logind import Logind, Session  # D-Bus is installed only on Linux
+    from stillyou.agent.desktop import Notice  # D-Bus is installed only on Linux
+    from stillyou.agent.logind import Logind, Session
 
     async def find_session() -> Session | None:
         with closing(Logind()) as logind:
@@ -158,7 +159,9 @@ def _desktop(agent: settings.Settings, lock: bool) -> Iterator[Finding]:
         yield Finding("agent", "bad", str(fault))
         return
     state = status.state
-    if not state:
+    if not status.connected:
+        yield Finding("agent", "bad", "it guards nothing without the broker; see: journalctl --user -u stillyou-agent")
+    elif not state:
         yield Finding("agent", "unknown", "it runs, and has not heard from the daemon")
     elif state.challenge and "system" not in state.challenge.methods:
         yield Finding("agent", "bad", "unlocks do not count; erase the device, and add it again with --kind agent")
@@ -173,6 +176,12 @@ def _desktop(agent: settings.Settings, lock: bool) -> Iterator[Finding]:
         yield Finding("capture", "bad", status.capture_fault)
     else:
         yield Finding("capture", "unknown", "it is off while the session is locked, inactive or paused")
+    try:
+        asyncio.run(Notice().check())
+        yield Finding("notices", "ok", "the desktop shows notifications")
+    except Fault as fault:
+        text = f"a lock would come without warning ({fault}); run a notification service, such as dunst or mako"
+        yield Finding("notices", "bad", text)
     yield _locker(agent, status, lock)
 
 

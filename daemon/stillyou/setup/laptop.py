@@ -16,6 +16,7 @@ import yaml
 
 from stillyou.agent import settings
 from stillyou.agent.screen import LOCKERS
+from stillyou.decision.engine import check_names
 from stillyou.service import config, views
 from stillyou.service.errors import NotFound, Problem
 from stillyou.service.operator import Operator
@@ -65,15 +66,21 @@ def install(device: str | None) -> Iterator[str]:
     units.run("systemctl", "--user", "show-environment")
     receipt = Receipt.load()
     configured = settings.default_file().exists()
+    wanted = [AGENT] if configured and DAEMON not in receipt.units else [DAEMON, AGENT]
+    if device:
+        check_names(device)
     if configured:
-        settings.load().login()
+        (agent := settings.load()).login()
+        if device not in (None, agent.device):
+            raise Problem(f"this desktop is already the device {agent.device}, as {settings.default_file()} says")
+    if DAEMON in wanted and (configured or _beside("config.yaml").exists()):
+        config.load(_beside("config.yaml"))  # its unit would fail over and over, and say why only in the journal
     if os.environ.get("XDG_SESSION_TYPE") == "wayland" and not keyboard.UNIT.exists():
         keyboard.check_code()
         yield "Wayland needs the keyboard reader, a system service; installing it with sudo"
         receipt.keyboard = True
         receipt.save()
         keyboard.with_sudo("install")
-    wanted = [AGENT] if configured and DAEMON not in receipt.units else [DAEMON, AGENT]
     receipt.units = sorted({*receipt.units, *wanted})
     for unit in wanted:
         receipt.create(platformdirs.user_config_path("systemd") / "user" / unit, units.render(f"user/{unit}"))
@@ -114,6 +121,7 @@ def _register(receipt: Receipt, device: str) -> Iterator[str]:
 
 
 def uninstall(receipt: Receipt) -> Iterator[str]:
+    daemon = _daemon_config(receipt) if receipt.device or receipt.state_dir else None
     present = [unit for unit in receipt.units if (platformdirs.user_config_path("systemd") / "user" / unit).exists()]
     if present:
         units.run("systemctl", "--user", "disable", "--now", *present)
@@ -121,8 +129,8 @@ def uninstall(receipt: Receipt) -> Iterator[str]:
     if receipt.keyboard and keyboard.UNIT.exists():
         keyboard.with_sudo("uninstall")
         yield "removed the keyboard reader"
-    if receipt.device or receipt.state_dir:
-        operator = Operator(config.load(_beside("config.yaml")))
+    if daemon:
+        operator = Operator(daemon)
         if receipt.device:
             with suppress(NotFound):
                 operator.erase([receipt.device])
@@ -139,6 +147,12 @@ def uninstall(receipt: Receipt) -> Iterator[str]:
             folder.rmdir()
     units.run("systemctl", "--user", "daemon-reload")
     yield "removed the units and the config"
+
+
+def _daemon_config(receipt: Receipt) -> config.Config:
+    if (file := _beside("config.yaml")).exists() or not receipt.state_dir:
+        return config.load(file)
+    return config.Config(state_dir=Path(receipt.state_dir))
 
 
 def _beside(name: str) -> Path:
