@@ -1,5 +1,7 @@
 """What a profile learns, and what it must not."""
 
+import pytest
+
 from rigs.desk import DAY, INTRUDER, OWNER, THIRD, Desk
 
 
@@ -61,9 +63,20 @@ def test_a_verification_vouches_only_for_what_starts_soon(desk):
     desk.alarm()
 
 
-def test_a_lesson_ends_at_a_pause(desk):
+@pytest.mark.parametrize("keys", [10, 30, 50])
+def test_an_owner_who_types_a_line_and_leaves_vouches_for_nobody(desk, keys):
     desk.verify()
-    desk.type(OWNER, 50)
+    desk.type(OWNER, keys)
+    desk.wait(30)
+    desk.alarm()
+
+
+def test_a_new_keyboard_is_learned_across_short_breaks_until_a_pause(desk):
+    desk.verify()
+    for _ in range(4):
+        assert desk.type(THIRD, 100) == desk.wait(60) == []
+    desk.verify()
+    desk.type(THIRD, 50)
     desk.wait(200)
     desk.alarm()
 

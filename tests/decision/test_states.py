@@ -153,6 +153,19 @@ def test_a_phone_alerts_and_never_locks():
     assert desk.wait(61) == ["cleared"]
 
 
+def test_sensor_loggers_messages_exempt_nothing_else():
+    desk = Desk()
+    desk.feed("sensor-logger", {"payload": []})
+    assert not desk.state().enforce
+    desk.enrol().feed("sensor-logger", {"payload": [], "messageId": 2})
+    assert desk.alarm().enforce
+
+
+def test_a_verification_that_may_not_teach_allows_no_pause(desk):
+    desk.verify(learn=False)
+    assert refused(desk, "pause", {"seconds": 600}) == "not_verified"
+
+
 @pytest.mark.parametrize(
     ("reasons", "events"),
     [(["suspend", "connection_lost"], []), (["connection_lost"] * 2, ["silent"]), (["capture_failed"], ["silent"])],

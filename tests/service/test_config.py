@@ -26,8 +26,13 @@ def test_an_empty_file_gives_the_defaults(tmp_path):
     [
         ("policy:\n  monitor: true\n  sensitivty: strict", "line 3: policy.sensitivty: no such setting"),
         ("\npolcy:", "line 2: polcy: no such setting"),
-        ("policy:\n  sensitivity: paranoid", "line 2: policy.sensitivity: .*paranoid"),
+        (
+            "policy:\n  sensitivity: paranoid",
+            "line 2: policy.sensitivity: .*paranoid.*choose from balanced, relaxed, strict",
+        ),
         ("keep_events: soon", "line 1: keep_events: 'soon' is not a duration"),
+        ("keep_events: 30", "line 1: keep_events: '30' is not a duration"),
+        ("integrations:\n- type: webhok", "line 2: integrations.0..type: .*choose from .*webhook"),
         ("http:\n  port: 99999", "line 2: http.port: Expected `int` <= 65535"),
         ("policy: {}\npolicy: {}", "line 2: policy is set twice"),
         ("policy:\n\tmonitor: true", "line 2: found character"),
@@ -43,12 +48,12 @@ def test_a_fault_is_named_with_its_place(tmp_path, text, complaint):
         load(tmp_path, text)
 
 
-@pytest.mark.parametrize(("text", "seconds"), [("90s", 90), ("1h 30m", 5400), ("0.5d", 43_200), (45, 45), ("2.5", 2.5)])
+@pytest.mark.parametrize(("text", "seconds"), [("90s", 90), ("1h 30m", 5400), ("0.5d", 43_200), (45, 45), (2.5, 2.5)])
 def test_durations(text, seconds):
     assert Duration(text) == seconds
 
 
-@pytest.mark.parametrize("text", ["", "0s", "-5m", "5x", "m", "10ms", "nan", True, None, "99999d"])
+@pytest.mark.parametrize("text", ["", "0s", "-5m", "5x", "m", "10ms", "nan", "30", -1, "99999d"])
 def test_what_is_no_duration(text):
     with pytest.raises(ValueError, match="not a duration"):
         Duration(text)

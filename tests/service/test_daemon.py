@@ -110,6 +110,17 @@ def test_erase_leaves_nothing(daemon, running):
 
 
 @embedded
+def test_a_new_laptop_stays_guarded_when_the_old_one_is_erased(daemon):
+    enrolled(daemon, "zq-old", user="owner")
+    new = daemon.device("new", user="owner")
+    new.send("keys", Typist(0, 1).message(100))
+    daemon.cli("device", "erase", "zq-old")
+    new.send("keys", Typist(1).message(500))
+    new.wait("lock")
+    assert b"zq-" not in stored_bytes(daemon)
+
+
+@embedded
 def test_the_command_line_takes_effect_at_once(daemon):
     laptop = enrolled(daemon)
     daemon.cli("device", "pause", "laptop", "--for", "10m")

@@ -4,6 +4,7 @@ import os
 import random
 import resource
 import signal
+import socket
 import sqlite3
 import threading
 import time
@@ -16,6 +17,7 @@ import pytest
 from rigs import ROOT, until
 from rigs.daemon import Daemon, cli
 from rigs.mosquitto import Mosquitto
+from rigs.mqtt import packet, text
 from stillyou.demo.typist import Typist
 from stillyou.messages.wire import as_bytes
 from stillyou.service import views
@@ -183,16 +185,17 @@ def test_a_flood_and_a_stalled_subscriber_delay_no_other_lock(tmp_path, external
 
 
 def test_an_overload_is_shed_fairly_and_reported(tmp_path):
-    """The daemon gets a share of the processor that is far too small for what twelve devices send."""
+    """Twelve devices send, all at once, nearly three times what the daemon will hold."""
     with Mosquitto(tmp_path, anonymous=True) as broker, Daemon(tmp_path, broker=broker.config) as daemon:
         laptop, busy = enrolled(daemon), [login.device for login in daemon.operator.add([f"b{i}" for i in range(12)])]
         typist, process = Typist(0), psutil.Process(daemon.process.pid)
-        messages = [as_bytes(typist.message(50)) for _ in range(1800)]
+        messages = [as_bytes(typist.message(25)) for _ in range(1800)]
         process.suspend()
-        for message in messages:
-            for name in busy:
-                sent = laptop.client.publish(f"stillyou/{name}/in/keys", message, 1)
-        sent.wait_for_publish(60)
+        with socket.create_connection(("127.0.0.1", broker.port)) as sender, sender.makefile("rb") as replies:
+            sender.sendall(packet(0x10, text("MQTT") + b"\4\2\0\0" + text("")))
+            sender.sendall(b"".join(packet(0x30, text(f"stillyou/{b}/in/keys") + m) for m in messages for b in busy))
+            sender.sendall(packet(0xC0, b""))
+            assert replies.read(6).endswith(b"\xd0\0")  # the answer to that ping: the broker has it all
         laptop.send("keys", Typist(1).message(500))
         process.resume()
         laptop.wait("lock")
@@ -239,6 +242,9 @@ def test_backup_and_restore_while_it_runs(tmp_path):
         daemon.operator.erase(["erased"])
         until(lambda: not erased.subscribed)
         daemon.cli("restore", backup)
+        assert stored(daemon, "reset").templates == []
+        for user in ("reset", "laptop"):
+            daemon.cli("restore", backup, "--user", user)
         assert stored(daemon).state == "locked"
         for device in (reset, erased):
             device.send("keys", Typist(1).message(500))

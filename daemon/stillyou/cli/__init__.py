@@ -62,7 +62,7 @@ def stillyou(show_version: Annotated[bool, typer.Option("--version", help="Print
 def main() -> None:
     try:
         app(prog_name="stillyou")
-    except (Problem, BadMessage, BadModel) as problem:
+    except (Problem, BadMessage, BadModel, OSError) as problem:
         sys.exit(f"stillyou: {problem}")
     except ModuleNotFoundError as missing:
         if not (extra := next((extra for extra, modules in EXTRAS.items() if missing.name in modules), None)):

@@ -1,5 +1,6 @@
 """Options and output that several commands share."""
 
+import os
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -33,8 +34,12 @@ def duration(text: str) -> float:
 def operator(config: Path | None, state_dir: Path | None) -> "Operator":
     from stillyou.service.config import load_as_served
     from stillyou.service.operator import Operator
+    from stillyou.service.store.database import FILE
 
-    return Operator(load_as_served(config, state_dir))
+    settings = load_as_served(config, state_dir)
+    if not settings.database and not os.access(settings.state_dir / FILE, os.F_OK):
+        typer.echo(f"stillyou: starting a new store in {settings.state_dir}", err=True)
+    return Operator(settings)
 
 
 def print_json(items: Iterable[Any]) -> None:

@@ -136,6 +136,6 @@ def erase(
     config: ConfigFile = None,
     state_dir: StateDir = None,
 ) -> None:
-    """Remove devices with their templates, events and counts, for good. A user goes with their last device."""
+    """Remove devices for good. A user keeps their profile for their other devices, and goes with the last."""
     operator(config, state_dir).erase(names, skip_broker=skip_broker)
     print(f"erased {', '.join(names)}")

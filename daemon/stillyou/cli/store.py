@@ -1,6 +1,9 @@
 """`stillyou backup`, `restore` and `nats-accounts`."""
 
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from stillyou.cli.common import ConfigFile, StateDir, operator
 from stillyou.service.errors import Problem
@@ -14,11 +17,16 @@ def backup(file: Path, config: ConfigFile = None, state_dir: StateDir = None) ->
     print(f"wrote {file}")
 
 
-def restore(file: Path, config: ConfigFile = None, state_dir: StateDir = None) -> None:
-    """Bring back a backup's devices and profiles, while the daemon runs. Locks and newer devices stay."""
+def restore(
+    file: Path,
+    user: Annotated[str | None, typer.Option(help="Only this user, with their profile as it was.")] = None,
+    config: ConfigFile = None,
+    state_dir: StateDir = None,
+) -> None:
+    """Bring back the devices that a backup has and the store lacks, while the daemon runs."""
     from stillyou.service.store import backup
 
-    added, rewound = backup.restore(operator(config, state_dir).database, file)
+    added, rewound = backup.restore(operator(config, state_dir).database, file, user)
     print(f"devices brought back: {added}; devices whose templates were restored: {rewound}")
 
 

@@ -1,12 +1,14 @@
 """`stillyou user`."""
 
+import codecs
 from typing import Annotated, Any, Literal
 
 import typer
 
 from stillyou.cli.common import AsJson, ConfigFile, StateDir, operator, print_json, print_table, print_templates
 from stillyou.cli.device import SkipBroker
-from stillyou.messages.wire import MAX_PHOTO_BYTES, decode
+from stillyou.messages.wire import MAX_PHOTO_BYTES, BadMessage, decode
+from stillyou.service.errors import Problem
 from stillyou.verifiers.method import method as answer_method
 
 app = typer.Typer(no_args_is_help=True, help="See and manage users and their profiles.")
@@ -74,7 +76,10 @@ def set_method(
 ) -> None:
     """Set or replace a way for a user to answer challenges, from samples that they made."""
     limit = 20 * MAX_PHOTO_BYTES
-    made = decode(samples.read(limit + 1).removeprefix(b"\xef\xbb\xbf"), list[dict[str, Any]], limit)
+    try:
+        made = decode(samples.read(limit + 1).removeprefix(codecs.BOM_UTF8), list[dict[str, Any]], limit)
+    except BadMessage as refusal:
+        raise Problem(f"{samples.name} is not a JSON list of samples in UTF-8: {refusal}") from None
     operator(config, state_dir).set_method(name, method, answer_method(method).set_up(made))
     print(f"{name}: the {method} is set")
 

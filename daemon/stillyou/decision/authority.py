@@ -12,10 +12,10 @@ def verify(device: Device, now: float, method: str, by: str, learn: bool, trigge
     """The owner was verified just now, by `method`, and `by` vouches for it."""
     record, user = device.record, device.user
     device.clean_slate(now)
-    record.verified_at = now
+    record.verified_at, record.may_pause_until = now, now + JUST_VERIFIED if learn else 0.0
     if learn and record.state != "paused":
         learning.open_lesson(device, method, now)
-    if learn and user.record.failures:
+    if user.record.failures and (learn or method in ("operator", "system")):  # a password alone earns no more guesses
         user.record.failures, user.changed = 0, True
     device.move(trigger, now, "verified", f"the owner was verified ({method})", method=method, by=by)
 
@@ -35,10 +35,9 @@ def pause(device: Device, now: float, seconds: float, by: str) -> None:
 
 
 def pause_for_owner(device: Device, now: float, seconds: float) -> None:
-    verified_at = device.record.verified_at
     if seconds > device.policy.max_owner_pause:
         raise BadMessage("too_long", f"an owner may pause for {device.policy.max_owner_pause / 60:g} minutes at most")
-    if seconds and (verified_at is None or now - verified_at > JUST_VERIFIED):
+    if seconds and now > device.record.may_pause_until:
         raise BadMessage("not_verified", "only an owner who was verified just now may pause")
     pause(device, now, seconds, "owner")
 

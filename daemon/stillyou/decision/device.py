@@ -59,8 +59,12 @@ class Device:
         return self.user.templates.setdefault(self.name, [])
 
     @property
+    def only_alerts(self) -> bool:
+        return self.record.kind == "phone" or self.record.app_only
+
+    @property
     def enforce(self) -> bool:
-        return not (self.policy.monitor or self.record.monitor or self.record.kind == "phone")
+        return not (self.policy.monitor or self.record.monitor or self.only_alerts)
 
     @property
     def threshold(self) -> float:
@@ -189,7 +193,7 @@ class Device:
 
     def condemn(self, now: float, reason: str, detail: str) -> None:
         """Lock. Where nothing is enforced the alarm ends here; a phone, which cannot answer, only alerts."""
-        if self.record.kind != "phone":
+        if not self.only_alerts:
             self.move("condemn", now, reason, detail)
         if not self.enforce:
             self.clean_slate(now)

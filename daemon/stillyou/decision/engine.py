@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import get_args
 
 from stillyou.decision import answers, authority, intake, judging, learning
 from stillyou.decision.device import Device, Journal
@@ -20,8 +21,11 @@ KINDS = (*intake.INPUTS, "answer", "status", "pause")
 
 def check_names(*names: str) -> None:
     """Names must be fit for topics."""
-    if not all(map(NAME.fullmatch, names)):
-        raise BadMessage("bad_name", "a name is 1 to 64 of the characters a-z, 0-9, '_' and '-'")
+    for name in names:
+        if not NAME.fullmatch(name):
+            raise BadMessage(
+                "bad_name", f"{name[:70]!r} is no name: use 1 to 64 of the characters a-z, 0-9, '_' and '-'"
+            )
 
 
 class Engine:
@@ -81,6 +85,8 @@ class Engine:
     ) -> Device:
         """Register a device. A user's first one may enrol them; later ones are judged from their first key."""
         user = user or name
+        if kind not in get_args(DeviceKind):
+            raise ValueError(f"kind must be one of {', '.join(get_args(DeviceKind))}")
         if name in self.devices:
             raise BadMessage("exists", f"the device {name} exists already")
         if user not in self.users:
@@ -150,8 +156,9 @@ class Engine:
             for hop in intake.cut(device, signal, message):
                 self._ready.append(judging.Ready(device, signal, hop, now))
         device.recent.add(data)
-        if kind == "sensor-logger" and record.kind == "generic" and record.last_seen is None:
-            record.kind = "phone"
+        record.app_only = (
+            kind == "sensor-logger" and record.kind == "generic" and (record.app_only or not record.last_seen)
+        )
         record.online = True
         if record.lesson:
             learning.notice_input(device, record.lesson, signal, now)

@@ -11,6 +11,7 @@ from stillyou.verifiers.signal import WINDOW, Hop, Signal, Span
 
 START_WITHIN = 60.0  # seconds from a verification to the input that it vouches for
 FIRST_HOP_WITHIN = 90.0
+BREAK = 25.0  # in typing, after which someone else may be at the keyboard
 ENDING_PAUSE = 180.0
 LONGEST_LESSON = 1800.0
 PROBATION = 7 * 86_400.0  # until an unconfirmed template lapses
@@ -26,12 +27,25 @@ def open_lesson(device: Device, by: str, now: float) -> None:
 
 def notice_input(device: Device, lesson: Lesson, signal: str, now: float) -> None:
     """Input that starts in time may take a little longer to fill a hop. A lesson that has run out is closed."""
+    if signal == "keys" and lesson.verified:
+        _notice_typing(device, lesson, now)
     if now <= lesson.closes[signal]:
         lesson.closes[signal] = max(lesson.closes[signal], lesson.opened + FIRST_HOP_WITHIN)
     elif now > max(lesson.closes.values()):
         for exercise in lesson.exercises.values():
             _conclude(device, lesson, exercise)
         device.record.lesson = None
+
+
+def _notice_typing(device: Device, lesson: Lesson, now: float) -> None:
+    """An owner who logs in, types a line and leaves must not vouch for the next person."""
+    typed, lesson.typed = lesson.typed, now
+    if typed is not None and now - typed > BREAK:
+        typing = [exercise for exercise in lesson.exercises.values() if exercise.signal == "keys"]
+        if not any(exercise.needed for exercise in typing):
+            lesson.closes["keys"] = 0.0
+            for exercise in typing:
+                _conclude(device, lesson, exercise)
 
 
 def keep_lesson_open(device: Device, signal: str, now: float) -> bool:
@@ -59,7 +73,7 @@ class Student:
         self._absorb(template)
         if template.complete:  # the rest of this sitting rounds it off, as long as it fits
             closes = dict.fromkeys(SIGNALS, self.now + ENDING_PAUSE)
-            exercise = Exercise(template.weight, template.id, concluded=True)
+            exercise = Exercise(self.signal, template.weight, template.id, concluded=True)
             self.device.record.lesson = Lesson("enrolment", self.now, closes, False, {self.context: exercise})
 
     def attend(self, lesson: Lesson, best: Template | None, doubt: float) -> bool:
@@ -68,7 +82,7 @@ class Student:
         covered = lesson.verified or self.context in lesson.exercises
         if not covered or not keep_lesson_open(self.device, self.signal, self.now):
             return False
-        exercise = lesson.exercises.setdefault(self.context, Exercise())
+        exercise = lesson.exercises.setdefault(self.context, Exercise(self.signal))
         vouched = not exercise.concluded
         template = _written(self.device, exercise.template)
         if vouched and not template:

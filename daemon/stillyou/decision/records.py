@@ -38,6 +38,10 @@ class Template(Struct, kw_only=True):
     def complete(self) -> bool:
         return self.weight >= self.needs
 
+    @property
+    def settled(self) -> bool:
+        return self.complete and self.lapses is None
+
     def lapsed(self, now: float) -> bool:
         return self.lapses is not None and self.lapses <= now
 
@@ -55,6 +59,7 @@ def unpack(packed: bytes) -> Floats:
 class Exercise(Struct):
     """How far a lesson has come in one context."""
 
+    signal: str
     weight: float = 0.0
     template: str | None = None  # the one being written
     needed: bool = False  # the profile did not already know this input
@@ -70,6 +75,7 @@ class Lesson(Struct):
     closes: dict[str, float]  # for each signal; input moves it on
     verified: bool = True  # false for what follows enrolment, which only rounds off its template
     exercises: dict[str, Exercise] = field(default_factory=dict)  # by context
+    typed: float | None = None  # when keys last came
 
 
 class OpenChallenge(Struct):
@@ -86,6 +92,7 @@ class DeviceRecord(Struct, kw_only=True):
     user: str
     kind: DeviceKind = "generic"
     monitor: bool = False
+    app_only: bool = False  # all that it ever sent came from Sensor Logger, which cannot answer
     uid: str = field(default_factory=new_id)  # sets its events apart from an erased namesake's
     state: State = "enrolling"
     seq: int = 0
@@ -96,6 +103,7 @@ class DeviceRecord(Struct, kw_only=True):
     paused_until: float | None = None
     before_pause: State = "enrolling"
     verified_at: float | None = None
+    may_pause_until: float = 0.0
     last_evidence: float | None = None
     last_seen: float | None = None
     online: bool = True

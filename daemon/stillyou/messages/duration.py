@@ -8,11 +8,10 @@ _PART = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([dhms]) ?")
 
 
 class Duration(float):
-    """Seconds, from a number or from text such as `90s`, `10m` or `1h30m`."""
+    """Seconds, from a number or from text such as `90s`, `10m` or `1h30m`. Text needs its unit: "30" could be days."""
 
     def __new__(cls, length: str | float) -> Self:
-        text = str(length).strip()
-        text += "s" if text.replace(".", "", 1).isdecimal() else ""
+        text = length.strip() if isinstance(length, str) else f"{length:f}s"
         seconds = sum(float(count) * _UNITS[unit] for count, unit in _PART.findall(text))
         if _PART.sub("", text) or not 0 < seconds <= 3650 * _UNITS["d"]:
             raise ValueError(f"{length!r} is not a duration such as 90s, 10m, 8h or 30d (above zero, up to ten years)")

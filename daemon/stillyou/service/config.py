@@ -3,12 +3,13 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import msgspec
+import msgspec.inspect
 import platformdirs
 import yaml
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from stillyou.actions import AnyIntegration
 from stillyou.decision.policy import Policy
@@ -24,7 +25,7 @@ STARTED = "stillyou.started"
 
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     state_dir: Path = platformdirs.user_state_path("stillyou")
-    database: Annotated[str, Meta(pattern="^postgresql://")] | None = None  # instead of SQLite in the state folder
+    database: str | None = None  # PostgreSQL, instead of SQLite in the state folder
     broker: BrokerSettings = BrokerSettings()
     cluster: ClusterSettings | None = None
     http: HttpSettings = HttpSettings()
@@ -35,6 +36,8 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     def __post_init__(self) -> None:
+        if self.database and not self.database.startswith("postgresql://"):
+            raise ValueError("database must be a URL such as postgresql://user@host/name")
         if self.database and re.search(r"//[^/@]*:[^/@]*@|password=", self.database):
             raise ValueError("database may not hold a password; put it in the file that PGPASSFILE names")
         if self.cluster:
@@ -58,8 +61,12 @@ def load(path: Path | None = None, overrides: dict[str, Any] | None = None) -> C
 
     def convert(kind: type, value: Any) -> Any:
         if kind is Duration:
-            return Duration(value)
-        return value.absolute() if isinstance(value, Path) else (folder / Path(value).expanduser()).absolute()
+            return Duration(str(value))
+        return (
+            value.absolute()
+            if isinstance(value, Path)
+            else (folder / Path(os.path.expandvars(value)).expanduser()).absolute()
+        )
 
     try:
         return msgspec.convert(settings, Config, dec_hook=convert)
@@ -124,5 +131,25 @@ def _explain(complaint: str, path: Path | None, lines: dict[str, int]) -> str:
     place = re.sub(r"^(key` in `)?\$\.?|`$|\[\.\.\.\]", "", place)
     if unknown := re.match(r"Object contains unknown field `(.*)`", problem):
         place, problem = f"{place}.{unknown[1]}".lstrip("."), "no such setting"
+    if problem.startswith("Invalid") and (
+        choices := _choices(msgspec.inspect.type_info(Config), re.findall(r"\w+", place))
+    ):
+        problem += f"; choose from {', '.join(sorted(choices))}"
     where = f"{path}, line {lines[place]}: " if place in lines else ""
     return f"{where}{place or path or 'config'}: {problem}"
+
+
+def _choices(shape: Any, place: list[str]) -> set[str]:
+    """The values that the setting at this place may have, if they are few."""
+    match shape:
+        case msgspec.inspect.LiteralType():
+            return set(map(str, shape.values))
+        case msgspec.inspect.UnionType():
+            return {choice for member in shape.types for choice in _choices(member, place)}
+        case msgspec.inspect.CollectionType():
+            return _choices(shape.item_type, place[1:])
+        case msgspec.inspect.StructType() if place == [shape.tag_field]:
+            return {str(shape.tag)}
+        case msgspec.inspect.StructType() if place:
+            return {choice for its in shape.fields if its.name == place[0] for choice in _choices(its.type, place[1:])}
+    return set()

@@ -27,7 +27,7 @@ from stillyou.service.pipeline import TICK, Pipeline
 from stillyou.service.publisher import Publisher
 from stillyou.service.share import Share
 from stillyou.service.store import library, registry
-from stillyou.service.store.database import private_folder
+from stillyou.service.store.database import FILE, check, private_folder
 
 if TYPE_CHECKING:
     from stillyou.service.cluster.worker import Worker
@@ -52,8 +52,9 @@ class Daemon:
 
     def __init__(self, config: Config, reread: Callable[[], Config]) -> None:
         self.config, self._reread = config, reread
+        if not config.database and (file := config.state_dir / FILE).exists():
+            check(file)
         self.database, models = open_store(config)
-        self.database.check()
         library.stock(self.database, [models.current(name).model for name in SIGNALS])
         self.database.be_impatient()
         self.share = Leases(self.database) if config.cluster else Share()

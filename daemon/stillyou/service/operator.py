@@ -12,6 +12,7 @@ from stillyou.decision.engine import Engine, check_names
 from stillyou.decision.profiles import User
 from stillyou.decision.records import DeviceKind
 from stillyou.messages.events import Event
+from stillyou.messages.wire import BadMessage
 from stillyou.service import clock
 from stillyou.service.config import Config
 from stillyou.service.errors import NotFound, Problem
@@ -44,6 +45,8 @@ class Operator:
     ) -> list[Login]:
         """Register devices, all or none. Their passwords are shown here once, and never stored."""
         check_names(*names, *([] if user is None else [user]))
+        if len(set(names)) < len(names):
+            raise BadMessage("bad_name", "a name is given twice")
         for _ in range(TRIES):
             fleet, passwords = self.fleet(), {}
             for name in names:

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from shutil import copyfile
+from typing import Any
 
 import msgspec
-from sqlalchemy import URL, Connection, Table, insert, select, update
+from sqlalchemy import URL, Connection, Table, insert, select, true
 
-from stillyou.decision.records import DeviceRecord, UserRecord, new_id
+from stillyou.decision.records import DeviceRecord, Template, new_id
 from stillyou.service.errors import Problem
 from stillyou.service.store import registry
-from stillyou.service.store.database import Database
+from stillyou.service.store.database import Database, check
 from stillyou.service.store.schema import counts, devices, events, models, outbox, tokens, users
 
 KEPT = (users, devices, events, outbox, counts, models, tokens)
@@ -33,50 +34,42 @@ def write(database: Database, path: Path) -> None:
         raise Problem(f"cannot write the backup {path}: {error.strerror}") from None
 
 
-def restore(database: Database, path: Path) -> tuple[int, int]:
-    """Bring back what the backup holds, and return how many devices were added and how many got their templates back.
+def restore(database: Database, path: Path, user: str | None = None) -> tuple[int, int]:
+    """Bring back the devices that the store lacks. With `user`, only theirs, and their profile as it was.
 
-    Nothing newer is lost: a device that is still registered keeps its password and its state, a lock included.
+    Nothing else changes: not a password, a PIN or a lock. Returns how many devices were added, and how many rewound.
     """
     with _scratch_copy(path) as copy, copy.transaction() as source, database.transaction() as to:
         revision = registry.next_revision(to)
         present = dict(to.execute(select(devices.c.name, devices.c.user)).all())
-        _restore_users(source, to, revision)
-        added = rewound = 0
-        for row in source.execute(select(devices)).mappings():
-            if row["name"] not in present:
-                record = registry.unpack(row["record"], DeviceRecord, row["name"])
-                record.uid = new_id()  # events since the backup have used the old one's ids
-                to.execute(insert(devices), {**row, "uid": record.uid, "record": _pack(record), "revision": revision})
-                added += 1
-            elif present[row["name"]] == row["user"]:
-                profile = {"templates": row["templates"], "models": row["models"], "revision": revision}
-                to.execute(
-                    update(devices)
-                    .where(devices.c.name == row["name"])
-                    .values(version=devices.c.version + 1, **profile)
-                )
+        owners, added, rewound = set(present.values()), set(), 0
+        for row in source.execute(select(devices).where(devices.c.user == user if user else true())).mappings():
+            name = row["name"]
+            if name not in present:
+                _add(source, to, dict(row), revision, with_user=row["user"] not in owners)
+                owners.add(row["user"])
+                added.add(name)
+            elif present[name] == user:
+                registry.write_templates(to, name, registry.unpack(row["templates"], list[Template], name), revision)
                 rewound += 1
+        if user and not (added or rewound):
+            raise Problem(f"the backup {path} holds no device of the user {user!r}")
         _copy(database, source, to, models)
-        for table in (events, counts):
-            _copy(database, source, to, table, but_for=set(present))
-        for table in () if present else (outbox, tokens):  # in a store that is in use they are delivered, or revoked
-            _copy(database, source, to, table)
-    return added, rewound
+        for table in (events, counts, *(() if present else (outbox,))):  # a store in use has delivered its outbox
+            _copy(database, source, to, table, added)
+        if not present and not user:  # else some may have been revoked since
+            _copy(database, source, to, tokens)
+    return len(added), rewound
 
 
-def _restore_users(source: Connection, to: Connection, revision: int) -> None:
-    """A PIN or signature that has been set since the backup stays."""
-    for name, packed in source.execute(select(users.c.name, users.c.record)):
-        record = registry.unpack(packed, UserRecord, name)
-        if not (current := registry.read_user(to, name)):
-            registry.add_user(to, record, revision)
-        else:
-            current.record.methods = record.methods | current.record.methods
-            registry.write_user(to, current.record, current.version, revision)
-
-
-_pack = msgspec.msgpack.encode
+def _add(source: Connection, to: Connection, row: dict[str, Any], revision: int, with_user: bool) -> None:
+    if with_user and (owner := registry.read_user(source, row["user"])):
+        registry.add_user(to, owner.record, revision)
+    record = registry.unpack(row["record"], DeviceRecord, row["name"])
+    record.uid = new_id()  # events since the backup have used the old one's ids
+    to.execute(
+        insert(devices), row | {"uid": record.uid, "record": msgspec.msgpack.encode(record), "revision": revision}
+    )
 
 
 def _open(path: Path) -> Database:
@@ -97,8 +90,8 @@ def _scratch_copy(path: Path) -> Iterator[Database]:
         try:
             if not copyfile(path, scratch := Path(folder, path.name)).stat().st_size:
                 raise Problem("it is empty")
+            check(scratch)
             copy = _open(scratch)
-            copy.check()
         except (OSError, Problem) as error:
             raise Problem(f"cannot restore from {path}: {str(error).replace(f'{folder}/', '')}") from None
         with closing(copy):
@@ -106,8 +99,8 @@ def _scratch_copy(path: Path) -> Iterator[Database]:
 
 
 def _copy(
-    database: Database, source: Connection, to: Connection, table: Table, but_for: set[str] | None = None
+    database: Database, source: Connection, to: Connection, table: Table, of_devices: set[str] | None = None
 ) -> None:
     for rows in source.execute(select(table).execution_options(yield_per=500)).mappings().partitions():
-        if wanted := [dict(row) for row in rows if not but_for or row["device"] not in but_for]:
+        if wanted := [dict(row) for row in rows if of_devices is None or row["device"] in of_devices]:
             to.execute(database.upsert(table).on_conflict_do_nothing(), wanted)

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,17 @@ def private_folder(folder: Path) -> Path:
     except OSError as error:
         raise StoreError(f"cannot use {folder} as the state folder: {error.strerror}") from None
     return folder
+
+
+def check(path: Path) -> None:
+    """Name a damaged SQLite file. It is opened read-only, so that not even its log is written back."""
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
+            (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+    except sqlite3.DatabaseError as error:
+        finding = str(error)
+    if finding != "ok":
+        raise StoreError(f"the database {path} is damaged or unreadable: {finding.splitlines()[-1]}")
 
 
 class Database:
@@ -83,13 +94,6 @@ class Database:
         from sqlalchemy.dialects import postgresql
 
         return postgresql.insert(table)  # type: ignore[return-value]
-
-    def check(self) -> None:
-        """Name a damaged file before anything is written to it."""
-        if self.is_sqlite:
-            with self.transaction() as connection:
-                if (finding := connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()) != "ok":
-                    raise StoreError(f"the database {self.name} is damaged; restore it from a backup: {finding}")
 
     def scrub(self) -> None:
         """Leave no trace of deleted rows in the files."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from stillyou.decision.device import Device
@@ -99,10 +100,11 @@ def _columns(device: Device, templates: bool) -> dict[str, Any]:
         "status": msgspec.json.encode(device.state()),
         "record": _pack(device.record),
     }
-    if templates:
-        columns["models"] = " ".join(sorted({template.model for template in device.templates}))
-        columns["templates"] = _pack(device.templates)
-    return columns
+    return columns | _template_columns(device.templates) if templates else columns
+
+
+def _template_columns(templates: list[Template]) -> dict[str, Any]:
+    return {"models": " ".join(sorted({template.model for template in templates})), "templates": _pack(templates)}
 
 
 def add_device(connection: Connection, device: Device, password: str, added: float, revision: int) -> None:
@@ -120,18 +122,33 @@ def write_device(connection: Connection, device: Device, version: int, revision:
     return columns["status"] if connection.execute(_UPDATE_DEVICE, columns | its_row).rowcount else None
 
 
+def write_templates(connection: Connection, device: str, templates: list[Template], revision: int) -> None:
+    columns = _template_columns(templates) | {"version": devices.c.version + 1, "revision": revision}
+    connection.execute(update(devices).where(devices.c.name == device).values(columns))
+
+
 def erase_devices(connection: Connection, names: Sequence[str]) -> None:
     """A user goes with their last device."""
     revision = next_revision(connection, erasures=1)
-    owners: set[str] = set()
     for name in names:
-        owners.update(connection.scalars(delete(devices).where(devices.c.name == name).returning(devices.c.user)))
+        if owner := connection.scalar(select(devices.c.user).where(devices.c.name == name)):
+            _leave_user(connection, owner, name, revision)
+        connection.execute(delete(devices).where(devices.c.name == name))
         connection.execute(delete(tokens).where(tokens.c.name == name, tokens.c.for_device))
         for table in (events, outbox, counts):
             connection.execute(delete(table).where(table.c.device == name))
-    for owner in owners:
-        if not connection.scalar(select(devices.c.name).where(devices.c.user == owner).limit(1)):
-            connection.execute(delete(users).where(users.c.name == owner))
-        elif user := read_user(connection, owner):
-            user.record.founder = user.record.founder if user.record.founder in user.templates else None
-            write_user(connection, user.record, user.version, revision)
+
+
+def _leave_user(connection: Connection, name: str, device: str, revision: int) -> None:
+    """The profile is the user's: templates that nothing else can stand in for pass to their oldest other device."""
+    others = select(devices.c.name).where(devices.c.user == name, devices.c.name != device).order_by(devices.c.added)
+    if not (heir := connection.scalar(others.limit(1))) or not (user := read_user(connection, name)):
+        connection.execute(delete(users).where(users.c.name == name))
+        return
+    left = user.templates.pop(device)
+    covered = {template.context for its in user.templates.values() for template in its if template.settled}
+    if passed := [replace(t, device=heir) for t in left if t.settled and t.context not in covered]:
+        write_templates(connection, heir, [*passed, *user.templates[heir]], revision)
+    if user.record.founder == device:
+        user.record.founder = None
+    write_user(connection, user.record, user.version, revision)
