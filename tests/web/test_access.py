@@ -164,6 +164,10 @@ def test_bad_requests_are_refused_with_a_reason(admin, seat, line, body, status,
     assert (reply.status, reply.body["reason"]) == (status, reason)
 
 
+def test_a_misspelt_field_is_named(admin, seat):
+    assert "`secondFactor`" in admin(f"POST {seat.path}/verified", {"secondFactor": True}).body["detail"]
+
+
 def test_rates_are_limited_for_each_caller(daemon, admin, seat):
     until(lambda: seat(f"POST {seat.path}/links").status == 429)
     for header in ("Bearer é", "Basic ====", "Basic /w==", "Basic é", "Bearer", "Digest x"):

@@ -119,9 +119,13 @@ def _encode(result: Any) -> bytes:
 
 def _parameters(route: Route, request: web.Request) -> dict[str, Any]:
     check_names(*request.match_info.values())
+    return msgspec.structs.asdict(_convert({**request.query, **request.match_info}, route.parameters, strict=False))
+
+
+def _convert(given: dict[str, Any], shape: Any, strict: bool = True) -> Any:
+    """Unlike `decode`, it names a misspelt field. A device's input, which may not be quoted, does not come here."""
     try:
-        given = {**request.query, **request.match_info}
-        return msgspec.structs.asdict(msgspec.convert(given, route.parameters, strict=False))
+        return msgspec.convert(given, shape, strict=strict)
     except ValueError as error:
         raise BadMessage("malformed", str(error)) from None
 
@@ -139,5 +143,5 @@ async def _body(route: Route, request: web.Request) -> Any:
         raise BadMessage("malformed", "the body did not arrive whole") from None
     if route.body is bytes:
         return data
-    read = partial(decode, data or b"{}", route.body, limit)
-    return read() if len(data) < MAX_BYTES else await asyncio.to_thread(read)
+    read = partial(decode, data or b"{}", dict[str, Any], limit)
+    return _convert(read() if len(data) < MAX_BYTES else await asyncio.to_thread(read), route.body)
