@@ -18,6 +18,11 @@ PRIVATE = """
 <input class=private autocomplete=new-password>
 <input class=private name=cardNumber>
 <input class=private name=user_otp>
+<input class=private name=api_key>
+<input class=private aria-label=Password>
+<input class=private placeholder="6-digit code">
+<label>Card number <input class=private></label>
+<b id=words>Recovery phrase</b><textarea class=private aria-labelledby=words></textarea>
 <input class=private inputmode=numeric>
 <input class=private style="-webkit-text-security: disc">
 <input class=private type=password id=shown>
@@ -25,7 +30,8 @@ PRIVATE = """
 <div data-private><p class=private contenteditable>.</p></div>
 <div data-private id=open></div><div id=closed></div>
 """
-PAGE = """<!doctype html><textarea id=prose></textarea><input name=shipping_note><p id=rich contenteditable>.</p>%s
+PAGE = """<!doctype html><textarea id=prose></textarea>
+<input name=shipping_note placeholder="Your opinion"><p id=rich contenteditable>.</p>%s
 <script type=module>
 import { watch } from "%s/stillyou.js";
 window.heard = [];
@@ -101,6 +107,11 @@ def test_private_fields_send_nothing(page):
     page.evaluate("guard.flush()")
     assert [code for body in bodies for code in body["code"]] == ["KeyA", "KeyB", "KeyC"]
     assert "Key" not in page.evaluate("JSON.stringify([sessionStorage, localStorage, document.cookie])")
+
+
+def test_a_site_without_onerror_is_warned(page, daemon):
+    with page.expect_console_message(lambda line: "must give { name, token }" in line.text):
+        page.evaluate(f"import('{daemon.url}/stillyou.js').then(({{ watch }}) => void watch({{ token: 'sy_a' }}))")
 
 
 def test_times_arrive_as_typed(page):

@@ -8,7 +8,7 @@ const KEEPALIVE_BYTES = 16_000;
 
 const SECRET_USE = /\b(current-password|new-password|one-time-code|username|cc-[a-z-]+)\b/i;
 const SECRET_NAME =
-  /passw|passphrase|passcode|secret|(one.?time|security|verification|recovery|auth).?code|card.?(num|no\b|holder)|credit.?card|\b(pass|pwd|pin|t?otp|2fa|mfa|cv[cv]2?|csc|cc|card|iban|ssn)\b/i;
+  /passw|passphrase|passcode|secret|user.?name|(one.?time|security|verification|recovery|backup|auth\w*|digit).?code|(recovery|seed).?phrase|mnemonic|(api|access|private|recovery).?key|card.?(num|no\b|holder)|credit.?card|\b(pass|pwd|pin|t?otp|2fa|mfa|cv[cv]2?|csc|cc|card|iban|ssn|token)\b/i;
 
 const wasPassword = new WeakSet(); // "show password" makes a text field of it
 
@@ -18,7 +18,11 @@ function isSecret(element) {
   }
   if (element.type === "password") wasPassword.add(element);
   if (!element.matches("input, textarea")) return false;
-  const names = `${element.name} ${element.id}`.replace(/([a-z])([A-Z\d])/g, "$1 $2").replaceAll("_", " ");
+  const labels = [...(element.labels ?? []), ...(element.ariaLabelledByElements ?? [])].map((it) => it.textContent);
+  const names = [element.name, element.id, element.ariaLabel, element.placeholder, ...labels]
+    .join(" ")
+    .replace(/([a-z])([A-Z\d])/g, "$1 $2")
+    .replaceAll("_", " ");
   return (
     wasPassword.has(element) ||
     SECRET_USE.test(element.getAttribute("autocomplete")) ||
@@ -102,6 +106,7 @@ export function watch({ token, url = new URL(import.meta.url).origin, keys = tru
   const on = (type, listener) => addEventListener(type, listener, { capture: true, signal: running.signal });
   const outbox = [];
   let device, login, loggingIn, sending;
+  callbacks.onerror ??= (error) => console.warn("stillyou:", error);
 
   function tell(name, value) {
     try {
