@@ -117,12 +117,12 @@ def recorded(subject):
     ]
 
 
-def press(page, rows, wait=True):
-    """Real key events, stamped with the rows' times. They come at that pace, or with `wait=False` all at once."""
+def press(page, rows, wait=True, start=None):
+    """Real key events, stamped with the rows' times from `start` or from now, at that pace or all at once."""
     devtools = page.context.new_cdp_session(page)
     moments = [(down, "keyDown", code) for code, down, _ in rows] + [(up, "keyUp", code) for code, _, up in rows]
     moments.sort(key=lambda moment: moment[0])
-    start = time.time() - moments[0][0] / 1000
+    start = start or time.time() - moments[0][0] / 1000
     for moment, kind, code in moments:
         text = " " if code == "Space" else code[-1].lower() if code.startswith(("Key", "Digit")) else ""
         time.sleep(wait * max(0, start + moment / 1000 - time.time()))
@@ -135,9 +135,9 @@ def rows_of(message):
     return list(zip(message["code"], message["down"], message["up"], strict=True))
 
 
-def enter_pin(page, sample, wait=True):
-    page.locator(".pin").focus()
-    press(page, [(f"Digit{digit}", down, up) for digit, down, up in rows_of(sample)], wait)
+def enter_pin(page, sample, into=".pin"):
+    page.locator(into).focus()
+    press(page, [(f"Digit{digit}", down, up) for digit, down, up in rows_of(sample)], wait=False)
     page.keyboard.press("Enter")
 
 

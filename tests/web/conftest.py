@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from rigs import free_port, program
@@ -5,6 +7,7 @@ from rigs.daemon import Daemon
 from rigs.web import Seat, operator
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+COMPLAINT = re.compile(r"Content Security Policy|Error: <\w+> attribute")
 CAMERA = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
 
 
@@ -40,13 +43,13 @@ def browser():
 
 @pytest.fixture
 def window(browser):
-    """Opens a page with storage of its own. A script error or a breach of the security policy fails the test."""
+    """Opens a page with storage of its own. A script error, bad SVG or a breach of the policy fails the test."""
     contexts, faults = [], []
 
     def open_(url, **options):
         contexts.append(context := browser.new_context(**options))
         context.on("weberror", lambda error: faults.append(str(error.error)))
-        context.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        context.on("console", lambda line: COMPLAINT.search(line.text) and faults.append(line.text))
         page = context.new_page()
         page.goto(url)
         return page

@@ -109,8 +109,11 @@ def test_a_reader_pages_through_a_fleet_and_sees_text_as_text(daemon, seat, wind
 
 def tap_pin(page, sample):
     devtools, now = page.context.new_cdp_session(page), page.evaluate("Date.now()")
+    boxes = "keys => Object.fromEntries(keys.map((key) => [key.textContent, key.getBoundingClientRect().toJSON()]))"
+    page.locator(".pin").wait_for()
+    keys = page.locator(".pin button").evaluate_all(boxes)
     for digit, down, up, x, y in zip(*sample.values(), strict=True):
-        box = page.get_by_role("button", name=digit, exact=True).bounding_box()
+        box = keys[digit]
         place = {"x": box["x"] + box["width"] / 2 + x / 2, "y": box["y"] + box["height"] / 2 + y / 2}
         for kind, moment in {"touchStart": down, "touchEnd": up}.items():
             touch = {"type": kind, "touchPoints": [place], "timestamp": (now + moment) / 1000}
@@ -143,15 +146,28 @@ def test_a_method_is_set_up_and_answered_on_a_narrow_screen(admin, seat, window,
     assert fits(page)
 
 
+def test_a_slip_does_not_become_the_pin(admin, seat, window):
+    me, page = Person(3), window(admin.ok(f"POST {seat.path}/links", {"page": "setup"})["url"])
+    click(page, "Set up PIN")
+    for slip in ("482931", "482913"):
+        enter_pin(page, me.pin(slip))
+    expect(page.get_by_role("alert")).to_contain_text("Start again")
+    page.keyboard.type("48\n")  # too short
+    with page.expect_request("**/setup/pin") as saved:
+        for pin in ["482913"] * 2 + ["482931"] + ["482913"] * 3:
+            enter_pin(page, me.pin(pin))
+    assert ["".join(sample["code"]) for sample in saved.value.post_data_json["samples"]] == ["482913"] * 5
+
+
 def test_wrong_pins_end_in_a_lock(seat, window):
     me = Person(3)
     seat.set_up("pin", [me.pin("482913") for _ in range(5)]).enrol().alarm()
     page = window(seat.ok(f"POST {seat.path}/links")["url"])
     for _ in range(2):
         with page.expect_response("**/in/answer"):
-            enter_pin(page, me.pin("111111"), wait=False)
+            enter_pin(page, me.pin("111111"))
         expect(page.get_by_text("not accepted")).to_be_visible()
-    enter_pin(page, me.pin("111111"), wait=False)
+    enter_pin(page, me.pin("111111"))
     expect(page.get_by_role("heading", name="Locked")).to_be_visible()
 
 

@@ -1,10 +1,11 @@
-"""Whole rounds: the Try-it page on real typing at its real pace, the example site, and the demo's offer."""
+"""Whole rounds: the Try-it page on real typing with its real times, the example site, and the demo's offer."""
 
 import os
 import pty
 import re
 import subprocess
 import sys
+import time
 from itertools import islice
 
 import pytest
@@ -30,13 +31,21 @@ def test_try_it_on_real_typing(daemon, admin, window):
     page = window(f"{daemon.url}/healthz")
     page.evaluate("sessionStorage.try = 'try-test'")
     page.goto(links.for_operator(daemon.operator.database, daemon.url, "try").url)
-    badge = page.locator(".figure + * .badge")
+    badge, typed_until = page.locator(".figure + * .badge"), time.time()
 
     def type_until(state, person, most):
+        """The events carry the recording's times, so there is no need to wait them out."""
+        nonlocal typed_until
         page.get_by_label("Type here").focus()
-        for _ in range(most // 12):
-            if badge.inner_text() != state:
-                press(page, list(islice(person, 12)))
+        start = None
+        for _ in range(most // 24):
+            if admin.ok("GET /v1/devices/try-test")["state"] == state:
+                break
+            rows = list(islice(person, 24))
+            start = start or typed_until + 1 - rows[0][1] / 1000
+            with page.expect_response("**/in/keys"):
+                press(page, rows, wait=False, start=start)
+            typed_until = start + rows[-1][2] / 1000
         expect(badge).to_have_text(state)
 
     expect(badge).to_have_text("enrolling")
@@ -46,6 +55,7 @@ def test_try_it_on_real_typing(daemon, admin, window):
     for _ in range(5):
         enter_pin(page, hands.pin("482913"))
     page.get_by_role("button", name="Done").click()
+    expect(page.locator(".steps .done")).to_have_text(["Enrol", "Set a PIN"])
 
     type_until("challenged", friend, 200)
     expect(page.get_by_text("Why:").locator("..")).to_contain_text("longer holds")
@@ -56,8 +66,15 @@ def test_try_it_on_real_typing(daemon, admin, window):
 
     type_until("challenged", friend, 200)
     page.wait_for_timeout(1100)  # until the last of the typing is sent
-    enter_pin(page, hands.pin("482913"))
+    page.get_by_label("Type here").clear()
+    sent = []
+    page.on("request", lambda request: request.url.endswith("/in/keys") and sent.append(request.post_data))
+    enter_pin(page, hands.pin("482913"), into="textarea")  # without a click on the pad first
     expect(page.get_by_role("heading", name="It is you")).to_be_visible()
+    expect(page.get_by_label("Type here")).to_be_empty()
+    with page.expect_request("**/in/keys"):
+        page.get_by_label("Type here").press("a")
+    assert "Digit" not in "".join(sent)
     until(lambda: laptop.types() == ["enrolled", "reauth", "lock", "cleared", "reauth", "cleared"])
     assert laptop.events[-1]["method"] == "pin"
 
@@ -99,7 +116,7 @@ def test_the_example_site(admin, example, site, window):
     give_code(elsewhere)
     elsewhere.get_by_label("Set up PIN").click()
     for _ in range(5):
-        enter_pin(elsewhere, hands.pin("482913"), wait=False)
+        enter_pin(elsewhere, hands.pin("482913"))
     expect(elsewhere.get_by_text("Replace")).to_be_visible()
 
     seat.alarm()

@@ -58,7 +58,7 @@ export function deviceView(page, name) {
         ),
       event.type === "reauth" &&
         h(
-          "div.row",
+          "div.row.wrap",
           h("span.muted.small", "This was"),
           h("div.tabs", choice("owner", "the owner"), choice("intruder", "an intruder")),
         ),
@@ -85,7 +85,7 @@ export function deviceView(page, name) {
         h("div.card.empty", h("h1", `There is no device ${name}`), h("p.muted", "It may have been erased.")),
       );
     const { name: measure, value, bar } = level(device);
-    const width = root.clientWidth - 42;
+    const width = page.main.clientWidth - 74; // less the paddings of the page and the card
     const events = device.events.map(({ event }) => event).reverse();
     const empty = device.state === "enrolling" ? "Trust is judged once enrolment is done" : "No recent evidence";
     const profile = device.templates.map((t) =>

@@ -62,8 +62,11 @@ export async function setUp(parent, session, title, finish) {
     }
     async function submit(sample) {
       if (samples.length === needed) return;
-      if (samples.length && `${sample.code}` !== `${samples[0].code}`)
-        return show("That is not the PIN that you entered first.");
+      if (samples.length && `${sample.code}` !== `${samples[0].code}`) {
+        if (samples.length > 1) return show("That is not the PIN that you entered before.");
+        samples = []; // either may be the slip
+        return show("Those two PINs differ. Start again.");
+      }
       samples.push(sample);
       show();
       if (samples.length < needed) return;
@@ -74,11 +77,9 @@ export async function setUp(parent, session, title, finish) {
       } catch (error) {
         const [, number, fault] = error.message.match(/^sample (\d+): (.*)/) ?? [];
         samples = number ? samples.toSpliced(number - 1, 1) : [];
-        show(
-          isSignedOut(error)
-            ? "This link has run out. Ask for a new one."
-            : `${sentence(fault ?? error.message)} Give ${number ? "one more" : "them again"}.`,
-        );
+        if (isSignedOut(error)) show("This link has run out. Ask for a new one.");
+        else if (number) show(`Number ${number} was refused: ${fault}. Give one more.`);
+        else show(`${sentence(error.message)} Give them again.`);
       }
     }
 

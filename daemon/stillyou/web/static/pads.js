@@ -32,7 +32,7 @@ function pin(submit) {
     held.delete(source);
   }
   function finish() {
-    if (taps.length < MIN_TAPS) return;
+    if (taps.length < MIN_TAPS) return clear(); // or the next try would be added to it
     const names = ["code", "down", "up", "x", "y", "up_x", "up_y", "pressure", "size"];
     const sample = columns(
       taps,

@@ -61,8 +61,9 @@ async function offerMethods() {
     side,
     setting,
     () => "Enrolled. Now choose an answer",
-    () => {
+    (any) => {
       sessionStorage.setItem("offered", (offered = name));
+      if (any) sessionStorage.setItem("answers", name);
       draw();
       text.focus();
     },
@@ -132,10 +133,11 @@ function draw() {
   text.disabled = scene === "locked";
 
   const at = { enrolling: 0, offering: 1 }[scene] ?? 2;
+  const isDone = (index) => index < at && (index !== 1 || sessionStorage.getItem("answers") === name);
   patch(
     steps,
     ["Enrol", "Set a PIN", "Hand over"].map((label, index) =>
-      h(index < at ? "li.done" : "li", { "aria-current": index === at && "step" }, label),
+      h(isDone(index) ? "li.done" : "li", { "aria-current": index === at && "step" }, label),
     ),
   );
   const { name: measure, value, bar } = level(device);
@@ -189,6 +191,15 @@ const startOver = () =>
   });
 
 offered = sessionStorage.getItem("offered");
+// The text keeps the focus when a PIN pad appears. Digits go to the pad, before the text or the client can see them.
+function divertDigits(event) {
+  const pad = side.querySelector(".pin");
+  if (!pad || event.target !== text || !/^\d$/.test(event.key)) return;
+  event.stopImmediatePropagation();
+  pad.focus();
+  pad.onkeydown(event);
+}
+addEventListener("keydown", divertDigits, { capture: true });
 const token = () => session.call("POST", `devices/${name}/tokens`, { user: name });
 const guard = watch({ token, motion: false, onstate: refresh, onerror: trouble });
 const challenge = answering(guard, "No PIN or signature is set up, so this runs out into a lock.");
