@@ -3,6 +3,7 @@
 import hashlib
 import os
 import secrets
+import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from aiohttp import request, web
 
 STILLYOU = os.environ.get("STILLYOU_URL", "http://127.0.0.1:8321")
-TOKEN = os.environ["STILLYOU_TOKEN"]
+TOKEN = os.environ.get("STILLYOU_TOKEN") or sys.exit("Set STILLYOU_TOKEN to what `stillyou token add NAME` prints.")
 USER, PASSWORD = "owner", secrets.token_urlsafe(6)
 
 routes = web.RouteTableDef()

@@ -1,2 +1,2 @@
 http:
-  origins: ["http://localhost:8000"]
+  origins: ["http://localhost:8000", "http://127.0.0.1:8000"]

@@ -2,6 +2,7 @@
 
 import socket
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import typer
 
@@ -36,11 +37,15 @@ def link(
     state_dir: StateDir = None,
 ) -> None:
     """Print a link with which the device's user sets up a PIN or a signature. It works once, within an hour."""
+    from stillyou.connection import is_loopback
     from stillyou.service.http import links
 
     acting = operator(config, state_dir)
-    url = links.for_device(acting.database, acting.config.http.address, "phone" if phone else "setup", name).url
+    address = acting.config.http.address
+    url = links.for_device(acting.database, address, "phone" if phone else "setup", name).url
     print(url)
+    if (phone or qr) and is_loopback(urlsplit(address).hostname or ""):
+        typer.echo("It works only on this machine. For a phone, set http.host, http.url and a certificate.", err=True)
     if qr:
         import segno
 
