@@ -19,7 +19,7 @@ from stillyou.verifiers.motion.context import WALKING
 from stillyou.verifiers.motion.signal import VERIFIED
 from stillyou.verifiers.signal import WINDOW, Span
 
-ROUNDS = 21
+ROUNDS = 41
 
 
 def measure(devices):
@@ -52,11 +52,13 @@ def measure(devices):
         with stage("judge"):
             signal.judge(galleries, spans)
         rounds[-1]["total"] = rounds[-1].total()
-        with stage("floor: JSON and bare model"):
+        with stage("JSON and bare model"):
             for _ in cutters:
                 msgspec.json.decode(payload)
             graph.run(["vectors"], {"images": np.array([hop.samples for hop in hops])})
-    return {name: round(np.median([spent[name] for spent in rounds[1:]])) for name in rounds[-1]}
+    best = min(spent["total"] for spent in rounds[1:])
+    medians = {name: round(np.median([spent[name] for spent in rounds[1:]])) for name in rounds[-1]}
+    return medians | {"best round": round(best)}
 
 
 if __name__ == "__main__":

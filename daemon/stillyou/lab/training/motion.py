@@ -81,8 +81,9 @@ def assemble(encoder: Encoder, walks: Windows) -> Model:
         vectors = torch.cat([encoder.eval()(batch)[0] for batch in torch.split(images, PAIRS)])
     fit_gaits(encoder, vectors, drawn["activity"])
     cohort = vectors[np.argsort(drawn.groupby("person").cumcount().to_numpy(), kind="stable")[:COHORT]]
+    gates = ATTENTION if encoder.network.early else ()
     files = {
-        "encoder.onnx": to_onnx(encoder, {"images": images[:2]}, "vectors", "gaits", *ATTENTION),
+        "encoder.onnx": to_onnx(encoder, {"images": images[:2]}, "vectors", "gaits", *gates),
         "readings.npy": to_npy(encoder.readings().char().numpy()),
         "cohort.npy": to_npy(cohort.half().numpy()),
         "calibration.json": msgspec.json.format(msgspec.json.encode(CALIBRATION)) + b"\n",

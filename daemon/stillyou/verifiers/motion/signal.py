@@ -161,12 +161,15 @@ class MotionSignal:
         scores, templates = self.likeness(galleries, embeddings)
         owner, threshold, ceiling = np.array([msgspec.structs.astuple(g.calibration) for g in galleries]).T[..., None]
 
+        # Each window's doubt: its shortfall, less an allowance if it is unlike both neighbours, if its gait is known.
         alike = ((embeddings[:, 1:, VECTOR] * embeddings[:, :-1, VECTOR]) @ self._readings[:, 0].T).max(-1)
         steady = np.concatenate([alike[:, :1], np.maximum(alike[:, 1:], alike[:, :-1]), alike[:, -1:]], axis=1)
         doubts = (owner - scores - ALLOWANCE * np.maximum(REGULAR - steady, 0)) / (owner - threshold)
         known = (embeddings[..., GAIT] * np.array([gallery.known for gallery in galleries])[:, None]).sum(-1)
-        doubts = np.where(weights > 0, np.minimum(doubts, ceiling) * known, ceiling)
-        doubt = -_top(-doubts, BEST) * np.minimum(weights.sum(1) / FULL, 1) ** 2 * (weights[:, -BEST] > 0)
+        doubts = np.where(weights > 0, np.minimum(doubts, ceiling) * known, ceiling)  # an empty row is never best
+
+        enough = np.minimum(weights.sum(1) / FULL, 1) ** 2 * (weights[:, -BEST] > 0)
+        doubt = -_top(-doubts, BEST) * enough
         doubt = np.maximum(doubt, np.minimum(doubts[:, -1] * (weights[:, -1] > 0), STRAY))
         familiar = (np.sort(doubts)[:, RECENT // 2] < FAMILIAR) & (ceiling[:, 0] >= 1)
         return list(map(Verdict, doubt.tolist(), templates, familiar.tolist()))
