@@ -7,6 +7,9 @@ from rigs.daemon import Daemon
 from rigs.web import Seat, operator
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+# The first three features take most of a new window's CPU. Our list replaces Playwright's, so the rest come from that.
+UNUSED = """WebUIOmniboxPopup WebUIOmniboxAimPopup SpareRendererForSitePerProcess
+AimEnabled HttpsUpgrades LensOverlay MediaRouter NetworkTimeServiceQuerying OptimizationHints PaintHolding"""
 COMPLAINT = re.compile(r"Content Security Policy|Error: <\w+> attribute")
 CAMERA = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
 
@@ -38,7 +41,8 @@ def seat(admin):
 @pytest.fixture(scope="module")
 def browser():
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=QUIET + CAMERA)
+        args = [*QUIET, *CAMERA, f"--disable-features={','.join(UNUSED.split())}"]
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=args)
 
 
 @pytest.fixture
