@@ -11,11 +11,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
+from sqlalchemy import func, select
 
 from rigs import ROOT, free_port, program, until
+from rigs.daemon import Daemon, Device
+from stillyou.demo.typist import Typist
 from stillyou.service.cluster import accounts
 from stillyou.service.cluster.settings import ClusterSettings
 from stillyou.service.mqtt.settings import BrokerSettings
+from stillyou.service.store.schema import leases
 
 
 @contextmanager
@@ -85,3 +89,34 @@ class Nats:
     def stop(self):
         self.process.kill()
         self.process.wait()
+
+
+class Cluster:
+    """Two workers, each with half of the partitions."""
+
+    def __init__(self, stack, folder):
+        self.nats = stack.enter_context(Nats(folder))
+        sections = self.nats.sections | {"database": stack.enter_context(postgresql())}
+        self.workers = [stack.enter_context(Daemon(folder / name, **sections)) for name in "ab"]
+        self.operator = self.workers[0].operator
+        self.await_shares(16, 16)
+
+    def await_shares(self, *expected):
+        def shares():
+            with self.operator.database.transaction() as connection:
+                return tuple(connection.scalars(select(func.count(leases.c.worker)).group_by(leases.c.worker)))
+
+        until(lambda: shares() == expected)
+
+    def connect(self, logins):
+        devices = [Device(self.workers[0], login.device, login.password) for login in logins]
+        self.workers[0].devices += devices
+        return devices
+
+    def enrolled(self, count):
+        devices = self.connect(self.operator.add([f"desk-{index}" for index in range(count)], kind="agent"))
+        for device in devices:
+            device.send("keys", Typist(0).message(1000))
+        for device in devices:
+            device.wait("enrolled")
+        return devices

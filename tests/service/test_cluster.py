@@ -6,43 +6,12 @@ import time
 from contextlib import ExitStack, contextmanager
 
 import pytest
-from sqlalchemy import func, select
 
 from rigs import until
-from rigs.cluster import Nats, postgresql
-from rigs.daemon import Daemon, Device
+from rigs.cluster import Cluster
+from rigs.daemon import Daemon
 from stillyou.demo.typist import Typist
 from stillyou.service import views
-from stillyou.service.store.schema import leases
-
-
-class Cluster:
-    def __init__(self, stack, folder):
-        self.nats = stack.enter_context(Nats(folder))
-        sections = self.nats.sections | {"database": stack.enter_context(postgresql())}
-        self.workers = [stack.enter_context(Daemon(folder / name, **sections)) for name in "ab"]
-        self.operator = self.workers[0].operator
-        self.await_shares(16, 16)
-
-    def await_shares(self, *expected):
-        def shares():
-            with self.operator.database.transaction() as connection:
-                return tuple(connection.scalars(select(func.count(leases.c.worker)).group_by(leases.c.worker)))
-
-        until(lambda: shares() == expected)
-
-    def connect(self, logins):
-        devices = [Device(self.workers[0], login.device, login.password) for login in logins]
-        self.workers[0].devices += devices
-        return devices
-
-    def enrolled(self, count):
-        devices = self.connect(self.operator.add([f"desk-{index}" for index in range(count)], kind="agent"))
-        for device in devices:
-            device.send("keys", Typist(0).message(1000))
-        for device in devices:
-            device.wait("enrolled")
-        return devices
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from stillyou.service.config import Config
 from stillyou.service.errors import StoreError
 from stillyou.service.fleet import Fleet
 from stillyou.service.operator import Operator
-from stillyou.service.store import history, schema
+from stillyou.service.store import history, registry, schema, tokens
 from stillyou.service.store.database import FILE, Database
 
 
@@ -60,3 +60,14 @@ def test_old_events_go_only_once_they_are_delivered(tmp_path):
             history.delivered(connection, target, [first])
         history.forget_before(connection, clock.now() + 1)
         assert history.recent(connection, "laptop") == [(second, None)]
+
+
+def test_a_new_password_ends_the_old_one_and_the_devices_tokens(tmp_path):
+    operator = Operator(Config(state_dir=tmp_path))
+    (old,) = operator.add(["phone"])
+    issued = tokens.issue(operator.database, "device", "phone", 600)
+    assert tokens.find(operator.database, issued.token)
+    (new,) = operator.renew(["phone"])
+    assert not tokens.find(operator.database, issued.token)
+    with operator.database.transaction() as connection:
+        assert [registry.admits(connection, "phone", login.password) for login in (old, new)] == [False, True]

@@ -3,26 +3,15 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from sqlalchemy import func, select
-
 from rigs import until
-from rigs.cluster import Nats, postgresql
-from rigs.daemon import Daemon
+from rigs.cluster import Cluster
 from rigs.hands import Person
 from rigs.web import OWNER, Caller, Seat, operator
-from stillyou.service.store.schema import leases
-
-
-def holders(daemon):
-    with daemon.operator.database.transaction() as connection:
-        return connection.scalars(select(func.count(leases.c.worker)).group_by(leases.c.worker)).all()
 
 
 def test_a_whole_round_works_through_either_worker(tmp_path):
     with ExitStack() as stack:
-        sections = stack.enter_context(Nats(tmp_path)).sections | {"database": stack.enter_context(postgresql())}
-        workers = [stack.enter_context(Daemon(tmp_path / name, **sections)) for name in "ab"]
-        until(lambda: holders(workers[0]) == [16, 16])
+        workers = Cluster(stack, tmp_path).workers
         token, me = operator(workers[0]).token, Person(1)
         admins = [Caller(worker.url, token) for worker in workers]
         seat = Seat(admins[0]).set_up("pin", [me.pin("482913") for _ in range(5)]).enrol()

@@ -15,12 +15,13 @@ from msgspec import structs
 
 from stillyou.decision.engine import Engine
 from stillyou.decision.models import SIGNALS
-from stillyou.service import http, logs, systemd
+from stillyou.service import logs, systemd
 from stillyou.service.cluster.leases import Leases
 from stillyou.service.config import Config
 from stillyou.service.deliveries import Deliveries
 from stillyou.service.errors import Problem, StoreError
 from stillyou.service.fleet import Fleet, open_store
+from stillyou.service.http.server import listening
 from stillyou.service.metrics import Metrics
 from stillyou.service.mqtt.link import Link
 from stillyou.service.pipeline import TICK, Pipeline
@@ -88,7 +89,7 @@ class Daemon:
             stack.callback(self.database.close)
             stack.push_async_callback(self.deliveries.close)
             link, publisher = await self._connect(stack)
-            await stack.enter_async_context(http.serving(self))
+            await stack.enter_async_context(listening(self))
             parts = [link.run(), publisher.run(), self.deliveries.run(), self._keep_house(), self._keep_time(link)]
             if self._worker:
                 stack.push_async_callback(self._worker.leave)

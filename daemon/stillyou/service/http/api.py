@@ -6,7 +6,7 @@ import inspect
 import logging
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from aiohttp import web
@@ -15,15 +15,13 @@ from stillyou.decision.engine import NAME, check_names
 from stillyou.messages.wire import MAX_BYTES, BadMessage, decode, too_large
 from stillyou.service import clock
 from stillyou.service.http import backend, console, gateway, sessions
+from stillyou.service.http.host import Host
 from stillyou.service.http.routing import PASSWORD, Call, Route
 from stillyou.service.http.watch import Watch
 from stillyou.service.inbox import Allowance
 from stillyou.service.operator import Operator
 from stillyou.service.store import registry, tokens
 from stillyou.service.store.tokens import OPERATORS, Bearer
-
-if TYPE_CHECKING:
-    from stillyou.service.daemon import Daemon
 
 audit = logging.getLogger("stillyou.audit")
 audit.setLevel(logging.INFO)  # whatever the log level
@@ -41,7 +39,7 @@ TOO_MANY = BadMessage("flood", "too many requests; wait a moment")
 
 
 class Api:
-    def __init__(self, daemon: "Daemon", operator: Operator) -> None:
+    def __init__(self, daemon: Host, operator: Operator) -> None:
         self.daemon, self.operator, self.watch = daemon, operator, Watch(operator.database)
         self._allowances: dict[tuple[Any, ...], Allowance] = {}
         self._swept = clock.now()

@@ -4,17 +4,15 @@ import inspect
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
+from stillyou.service.http.host import Host
 from stillyou.service.http.watch import Watch
 from stillyou.service.operator import Operator
 from stillyou.service.store.database import Database
 from stillyou.service.store.tokens import OPERATORS, Bearer
-
-if TYPE_CHECKING:
-    from stillyou.service.daemon import Daemon
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -35,7 +33,7 @@ class Request(msgspec.Struct, forbid_unknown_fields=True):
 class Call:
     """Who is asking, and what a handler may use."""
 
-    daemon: "Daemon"
+    daemon: Host
     operator: Operator
     watch: Watch
     bearer: Bearer

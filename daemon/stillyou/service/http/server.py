@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 from aiohttp import web
@@ -17,11 +16,9 @@ from stillyou.service.errors import Problem
 from stillyou.service.http import openapi
 from stillyou.service.http.api import ROUTES, Api
 from stillyou.service.http.border import Border
+from stillyou.service.http.host import Host
 from stillyou.service.http.settings import HttpSettings
 from stillyou.service.operator import Operator
-
-if TYPE_CHECKING:
-    from stillyou.service.daemon import Daemon
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +29,7 @@ _parser_log = logging.Logger("aiohttp", logging.CRITICAL)  # its complaints quot
 
 
 @asynccontextmanager
-async def listening(daemon: "Daemon") -> AsyncIterator[None]:
+async def listening(daemon: Host) -> AsyncIterator[None]:
     settings = daemon.config.http
     api = Api(daemon, Operator(daemon.config))
     runner = web.AppRunner(
@@ -73,7 +70,7 @@ def _tls(settings: HttpSettings) -> ssl.SSLContext | None:
     return context
 
 
-def _application(daemon: "Daemon", api: Api) -> web.Application:
+def _application(daemon: Host, api: Api) -> web.Application:
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 

@@ -47,6 +47,11 @@ def admits(connection: Connection, name: str, password: str) -> bool:
 
 def set_password(connection: Connection, name: str, password: str) -> None:
     connection.execute(update(devices).where(devices.c.name == name), {"secret": digest(password)})
+    _end_tokens(connection, name)
+
+
+def _end_tokens(connection: Connection, device: str) -> None:
+    connection.execute(delete(tokens).where(tokens.c.name == device, tokens.c.for_device))
 
 
 def unpack(packed: bytes, shape: type[T], what: str) -> T:
@@ -134,7 +139,7 @@ def erase_devices(connection: Connection, names: Sequence[str]) -> None:
         if owner := connection.scalar(select(devices.c.user).where(devices.c.name == name)):
             _leave_user(connection, owner, name, revision)
         connection.execute(delete(devices).where(devices.c.name == name))
-        connection.execute(delete(tokens).where(tokens.c.name == name, tokens.c.for_device))
+        _end_tokens(connection, name)
         for table in (events, outbox, counts):
             connection.execute(delete(table).where(table.c.device == name))
 
