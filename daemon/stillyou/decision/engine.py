@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import get_args
 
+from threadpoolctl import ThreadpoolController
+
 from stillyou.decision import answers, authority, intake, judging, learning
 from stillyou.decision.device import Device, Journal
 from stillyou.decision.models import Models
@@ -17,6 +19,9 @@ from stillyou.verifiers.method import method as answer_method
 
 NAME = re.compile(r"[a-z0-9_-]{1,64}")
 KINDS = (*intake.INPUTS, "answer", "status", "pause")
+
+# The engine's matrices are small: more threads would only spin, at several times the cost.
+_BLAS = ThreadpoolController().select(user_api="blas")
 
 
 def check_names(*names: str) -> None:
@@ -125,8 +130,9 @@ class Engine:
         """Embed and judge all that has been prepared."""
         if ready := self._ready:
             self._ready = []
-            judging.embed(ready)
-            judging.decide(ready)
+            with _BLAS.limit(limits=1):
+                judging.embed(ready)
+                judging.decide(ready)
 
     def run_deadlines(self, now: float) -> None:
         for device in list(self.journal.waiting):
