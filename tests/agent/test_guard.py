@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -42,12 +43,14 @@ def test_an_unlock_also_meets_the_lock_that_its_challenge_became_meanwhile():
     assert guard.report(1) == ("lock", False)
 
 
-def test_an_accepted_unlock_does_not_meet_the_next_lock():
+@pytest.mark.parametrize("heard_between", [True, False])  # a state gives way to a newer one
+def test_an_accepted_unlock_does_not_meet_the_next_lock(heard_between):
     guard = Guard()
     guard.hear(state())
     guard.unlocked(0)
     assert guard.report(0) == (None, False)
-    guard.hear(state(verified=1))
+    if heard_between:
+        guard.hear(state(verified=1))
     guard.hear(state("a", verified=1))
     assert (guard.due(), guard.report(5)) == ("lock", None)
 

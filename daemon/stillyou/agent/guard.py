@@ -50,8 +50,8 @@ class Guard:
 
     def hear(self, state: DeviceState) -> None:
         self.state, unlock = state, self._unlock
-        if unlock and unlock.sent is not None and not state.challenge and state.verified_at != unlock.verified_at:
-            self._unlock = None
+        if unlock and unlock.sent is not None and state.verified_at != unlock.verified_at:
+            self._unlock = None  # a verification ends every challenge, so one that is open now came later
             self.verifications += 1
         elif state.challenge and state.challenge.id == self._unlocked_earlier:
             self._unlock, self._unlocked_earlier = unlock or _Unlock(float("-inf")), ""
