@@ -58,15 +58,18 @@ def test_a_missed_lock_is_caught_up_and_old_events_do_nothing(tmp_path, desktop,
         assert (desktop.locks, desktop.locked) == (1, False)
 
 
-def test_an_unlock_during_an_outage_is_reported_later_and_teaches_nothing(tmp_path, desktop, request):
+def test_an_outage_is_told_and_an_unlock_in_it_is_reported_later_and_teaches_nothing(tmp_path, desktop, request):
     with Daemon(tmp_path) as daemon:
         laptop = enrol(daemon, desktop, request)
-        desktop.start_agent()
+        desktop.start_agent(QUICK | {"agent.AWAY_SECONDS": 1})
         alarm(laptop, "lock")
         until(lambda: desktop.locked)
         daemon.kill()
         desktop.unlock()
         desktop.await_capture()
+        until(lambda: desktop.notifications[-1:] == ["stillyou cannot reach its daemon"])
+        refused = desktop.cli("agent", "pause", check=False)
+        assert (refused.stdout, "no connection" in refused.stderr) == ("", True)
         desktop.agent.kill()
         daemon.start()
         until(lambda: laptop.subscribed)
@@ -120,7 +123,7 @@ def test_the_lock_command_stands_in_and_a_failure_is_reported_once(daemon, reque
         alarm(laptop, "lock")  # now the command ends at once, with success, which must not pass for an unlock
         assert laptop.wait("silent")["reason"] == "lock_failed"
         until(lambda: desktop.notifications[-1:] == ["The screen did not lock"])
-        assert (desktop.locks, (desktop.folder / "runs").read_text()) == (2, "\n\n")
+        assert (desktop.locks, (desktop.folder / "runs").read_text()) == (1, "\n\n")  # logind is asked no more
         assert laptop.state["state"] == "locked"
 
 
@@ -153,19 +156,6 @@ def test_a_lock_that_comes_before_the_desktop_listens_is_tried_once_more(daemon,
         alarm(laptop, "lock")
         assert laptop.wait("silent")["reason"] == "lock_failed"
         assert desktop.locks == 2
-
-
-def test_the_owner_hears_of_an_outage_until_it_ends(tmp_path, desktop):
-    with Daemon(tmp_path) as daemon:
-        desktop.configure(daemon, "laptop", daemon.device("laptop", kind="agent").password)
-        desktop.start_agent(QUICK | {"agent.AWAY_SECONDS": 2})
-        daemon.kill()
-        until(lambda: desktop.notifications)
-        refused = desktop.cli("agent", "pause", check=False)
-        assert (refused.stdout, desktop.locks) == ("", 0) and "no connection" in refused.stderr
-        daemon.start()
-        until(lambda: desktop.calls(NOTIFICATIONS, "", "CloseNotification"))
-        assert desktop.notifications == ["stillyou cannot reach its daemon"]
 
 
 def test_nothing_is_captured_at_a_login_prompt(daemon, desktop, laptop):

@@ -53,7 +53,7 @@ def test_a_mistake_is_named_before_anything_is_changed(stillyou, tmp_path):
         assert before == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
         return done.stderr
 
-    assert "a name is" in refusal("install", "--device", "My Laptop")
+    assert "1 to 64" in refusal("install", "--device", "My Laptop")
     stillyou("install", "--device", "laptop")
     assert "already the device laptop" in refusal("install", "--device", "other")
     (config := tmp_path / ".config/stillyou/config.yaml").write_text("polcy: {}\n")

@@ -1,6 +1,7 @@
 """The agent: its parts wired together, for the length of one graphical session."""
 
 import asyncio
+import html
 import logging
 import os
 import signal
@@ -160,7 +161,8 @@ class Agent:
         if self._client.connected or not self._connected_at:
             self._connected_at = time.monotonic()  # stands still through a suspend
         away = time.monotonic() - self._connected_at > AWAY_SECONDS
-        concern = "challenge" if challenge else "broker" if away else "capture" if self._capture.failed else None
+        unmet = challenge and self._guard.may_send  # no unlock is waiting for the broker
+        concern = "challenge" if unmet else "broker" if away else "capture" if self._capture.failed else None
         if concern in _TROUBLES and concern != self._concern:
             self._start(self._notice.show(_TROUBLES[concern], _SEE_WHY))
         elif self._concern and not concern:
@@ -200,9 +202,8 @@ class Agent:
     def _note_failure(self, fault: Fault) -> None:
         log.error("the screen did not lock: %s", fault)
         self._lock_fault = str(fault)
-        self._start(
-            self._notice.show("The screen did not lock", _SEE_WHY, "Retry", lambda: self._start(self._enforce()))
-        )
+        text = html.escape(str(fault), quote=False)  # a notification's text is markup
+        self._start(self._notice.show("The screen did not lock", text, "Retry", lambda: self._start(self._enforce())))
 
     async def _lock(self) -> None:
         if not self._screen:

@@ -41,6 +41,7 @@ class Screen:
         self._turn, self._reading = asyncio.Lock(), asyncio.Lock()
         self._locker: asyncio.Task[None] | None = None  # our lock command, while it runs
         self._hinted = False  # logind has heard of a lock since that command started
+        self._command_served = False  # for the last lock, so the next need not wait for a desktop that never answers
         self._programs: dict[str, str] = {}  # by process id
         self._young: set[str] = set()
 
@@ -66,19 +67,21 @@ class Screen:
     async def lock(self) -> None:
         """Return once the screen is known to be locked, or raise a `Fault`."""
         async with self._turn:
-            if self.locked:
+            if self.locked or (not self._command_served and await self._desktop_locks()):
                 return
-            try:
-                await self._logind.lock(self.session)
-                if await self._becomes_locked(LOCK_SECONDS):
-                    return
-            except Fault as fault:
-                log.warning("%s", fault)
             if not self._command:
                 raise Fault("the desktop did not report a lock to logind; set lock_command in agent.yaml")
             self._hinted, self._locker = False, asyncio.create_task(self._hold())
             if not (await self._becomes_locked(HOLD_SECONDS) or self._locker):
                 raise Fault(f"{self._command[0]} ended at once; lock_command must run until the screen is unlocked")
+
+    async def _desktop_locks(self) -> bool:
+        try:
+            await self._logind.lock(self.session)
+            return await self._becomes_locked(LOCK_SECONDS)
+        except Fault as fault:
+            log.warning("%s", fault)
+            return False
 
     async def _becomes_locked(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
@@ -96,11 +99,10 @@ class Screen:
             last = time.monotonic()
             succeeded = self._hinted or await desktop.run(self._command)
         self._locker = None
-        if self._hinted:
-            return
-        if succeeded and time.monotonic() - last >= HOLD_SECONDS:
+        self._command_served = succeeded and not self._hinted and time.monotonic() - last >= HOLD_SECONDS
+        if self._command_served:
             self._on_unlock()
-        elif time.monotonic() - first >= HOLD_SECONDS:  # or else `lock` is still waiting, and reports it
+        elif not self._hinted and time.monotonic() - first >= HOLD_SECONDS:  # or else `lock` reports it
             self._on_failure(Fault(f"{self._command[0]} ended without an unlock"))
 
     def _locker_running(self) -> bool:
