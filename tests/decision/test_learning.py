@@ -81,6 +81,12 @@ def test_a_new_keyboard_is_learned_across_short_breaks_until_a_pause(desk):
     desk.alarm()
 
 
+def test_a_lesson_ends_when_the_device_goes_away(desk):
+    desk.verify()
+    desk.feed("status", {"online": False})
+    desk.alarm()
+
+
 def test_a_verification_can_teach_nothing(desk):
     desk.alarm()
     desk.verify(learn=False)

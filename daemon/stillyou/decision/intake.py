@@ -68,6 +68,8 @@ def _read_hop(sent: RhythmHop, context: str, models: list[Signal]) -> Hop:
 def note_status(device: Device, status: Status, now: float) -> None:
     """A device that had not said goodbye, and stops without an ordinary reason, is reported."""
     was_online, device.record.online = device.record.online, status.online
+    if not status.online and (lesson := device.record.lesson):  # nobody knows who will be there when it is back
+        lesson.closes = dict.fromkeys(lesson.closes, 0.0)
     if was_online and not status.online and status.reason not in ORDINARY_EXITS:
         reason = status.reason if status.reason in FAILURES else "connection_lost"
         device.emit("silent", now, reason, FAILURES[reason])
