@@ -13,13 +13,21 @@ import numpy as np
 
 import stillyou
 from stillyou.demo.phone import Walker
-from stillyou.messages.motion import Motion
+from stillyou.messages.motion import Motion, SensorLogger
 from stillyou.messages.wire import decode
 from stillyou.verifiers.motion.context import WALKING
 from stillyou.verifiers.motion.signal import VERIFIED
 from stillyou.verifiers.signal import WINDOW, Span
 
 ROUNDS = 41
+
+
+def from_the_app(message):
+    """The same samples as Sensor Logger sends them on iOS: three sensors, and an object for each reading."""
+    sensors = {"accelerometer": message["accel"], "gravity": message["accel"], "gyroscope": message["gyro"]}
+    rows = ((name, *row) for name, axes in sensors.items() for row in zip(*axes.values(), strict=True))
+    readings = [{"name": name, "time": t * 10**6, "values": {"z": z, "y": y, "x": x}} for name, t, x, y, z in rows]
+    return {"payload": readings}
 
 
 def measure(devices):
@@ -29,7 +37,7 @@ def measure(devices):
     enrolled = verifier.encode([walker.message(2.56 * (VERIFIED + 2))])[0][WALKING]
     galleries = [signal.gallery(WALKING, [signal.absorb(None, enrolled)]) for _ in range(devices)]
     spans = [Span(enrolled.embeddings[:WINDOW].copy(), enrolled.weights[:WINDOW]) for _ in range(devices)]
-    cutters = [signal.cutter() for _ in range(devices)]
+    cutters, app_cutters = ([signal.cutter() for _ in range(devices)] for _ in range(2))
     rounds = []
 
     @contextmanager
@@ -40,7 +48,7 @@ def measure(devices):
 
     for _ in range(ROUNDS):
         rounds.append(Counter())
-        payload = msgspec.json.encode(walker.message(2.56))
+        payload = msgspec.json.encode(message := walker.message(2.56))
         with stage("cut"):
             hops = [hop for cutter in cutters for hop in cutter.cut(decode(payload, Motion))]
         if not hops:
@@ -56,6 +64,10 @@ def measure(devices):
             for _ in cutters:
                 msgspec.json.decode(payload)
             graph.run(["vectors"], {"images": np.array([hop.samples for hop in hops])})
+        payload = msgspec.json.encode(from_the_app(message))
+        with stage("cut from Sensor Logger"):
+            for cutter in app_cutters:
+                cutter.cut(decode(payload, SensorLogger))
     best = min(spent["total"] for spent in rounds[1:])
     medians = {name: round(np.median([spent[name] for spent in rounds[1:]])) for name in rounds[-1]}
     return medians | {"best round": round(best)}

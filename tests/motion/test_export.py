@@ -44,7 +44,7 @@ def test_a_spreadsheet_s_copy_reads_the_same(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [("a,b\n1,2\n", "Gyroscope.csv: found no header"), ("time,seconds_elapsed,z,y,x\n1,0,1,,1\n", "row 2: a cell")],
+    [("a,b\n1,2\n", "Gyroscope.csv: found no header"), ("time,seconds_elapsed,z,y,x\n1,0,1,,1\n", "row 2: y is")],
 )
 def test_a_damaged_file_is_named(tmp_path, content, cause):
     (export(tmp_path) / "Gyroscope.csv").write_text(content)

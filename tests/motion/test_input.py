@@ -187,8 +187,9 @@ def test_sensor_logger_gives_the_same_windows(platform, order):
 
 def test_sensor_logger_may_send_other_things_but_not_broken_readings():
     assert hops([{"payload": [{"name": "test", "time": 1, "values": []}]}, {"payload": []}], SensorLogger) == []
-    broken = {"payload": [{"name": "gyroscope", "time": 1, "values": {"x": 1, "y": None}}]}
-    assert refusal([broken], SensorLogger).reason == "malformed"
+    whole = {"name": "gyroscope", "time": 1, "values": {"x": 1, "y": 2, "z": 3}}
+    for fault in ({"time": None}, *({"values": v} for v in ({"x": 1, "y": None}, [1, 2, 3], "xyz", 1, None))):
+        assert refusal([{"payload": [whole, whole | fault]}], SensorLogger).reason == "malformed"
 
 
 def test_turning_the_phone_round_gives_the_same_windows():

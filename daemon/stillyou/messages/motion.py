@@ -36,7 +36,7 @@ def _track(name: str, columns: Any) -> Track:
     if np.count_nonzero(times[1:] <= times[:-1]):
         times, moment, counts = np.unique(times, return_inverse=True, return_counts=True)
         track = np.array([times, *(np.bincount(moment, axis) / counts for axis in values)])
-    if times[0] < -LATEST or times[-1] > LATEST:
+    if times.item(0) < -LATEST or times.item(-1) > LATEST:
         raise BadMessage("units", f"the times of {name} look like micro- or nanoseconds; send milliseconds")
     return track
 
@@ -77,12 +77,6 @@ class Reading(Struct, frozen=True, gc=False):
     time: float | None = None
     values: Vector | list[Any] | str | float | None = None
 
-    def __post_init__(self) -> None:
-        if self.name in APP_NAMES:
-            values = self.values
-            if not isinstance(values, Vector) or None in (self.time, values.x, values.y, values.z):
-                raise BadMessage("malformed", f"a reading of {self.name} lacks its time, or the values x, y and z")
-
 
 class SensorLogger(Struct, frozen=True):
     """`in/sensor-logger`: times are nanoseconds since 1970.
@@ -98,8 +92,12 @@ class SensorLogger(Struct, frozen=True):
             readings[reading.name].append(reading)
 
         def columns(name: str) -> Any:
-            rows = [(row.time / 1e6, row.values.x, row.values.y, row.values.z) for row in readings[name]]
-            return list(zip(*rows, strict=True))
+            vectors = [row.values for row in readings[name]]
+            try:  # cheaper than a check of each reading: only a number has a sign
+                times = [row.time / 1e6 for row in readings[name]]
+                return times, [+v.x for v in vectors], [+v.y for v in vectors], [+v.z for v in vectors]
+            except (TypeError, AttributeError):
+                raise BadMessage("malformed", f"a reading of {name} lacks its time, or the values x, y and z") from None
 
         return app_tracks(readings, columns)
 
@@ -112,8 +110,9 @@ def app_tracks(names: Collection[str], columns: Callable[[str], Any]) -> dict[st
         raise BadMessage("no_gravity", "acceleration comes without gravity; turn on the app's Gravity sensor too")
     tracks = {sensor: _track(name, columns(name)) for sensor, name in chosen.items() if name}
     if chosen["accel"] == "accelerometer":
-        times, *gravity = _track("gravity", columns("gravity"))
-        tracks["accel"][1:] += [np.interp(tracks["accel"][0], times, axis) for axis in gravity]
+        accel, gravity = tracks["accel"], _track("gravity", columns("gravity"))
+        for axis in (1, 2, 3):
+            accel[axis] += np.interp(accel[0], gravity[0], gravity[axis])
     elif chosen["accel"] == "accelerometeruncalibrated" and np.linalg.norm(tracks["accel"][1:], axis=0).mean() < 4:
         tracks["accel"][1:] *= GRAVITY  # iOS gives this one in g
     return tracks

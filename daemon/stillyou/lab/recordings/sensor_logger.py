@@ -72,7 +72,8 @@ def _load(file: Any) -> pd.DataFrame:
         if table.columns[table.columns.isin(COLUMNS)].has_duplicates:
             raise refuse("two columns have the same name")
         table = pd.DataFrame(cells.numbers(table, COLUMNS), dtype=np.float64)
-        refuse_rows(table.isna().any(axis=1), "a cell is empty")
+        for name in COLUMNS:
+            refuse_rows(table[name].isna(), f"{name} is empty")
     except BadMessage as refusal:
         raise BadMessage(refusal.reason, f"{file.name}: {refusal}") from None
     return table

@@ -21,7 +21,7 @@ from stillyou.verifiers.signal import Course, Floats, Hop, Span, Verdict
 ATTENTION = ("first_spatial", "first_channel", "last_channel", "last_spatial")  # further outputs of the encoder
 GAITS = ("level", "upstairs", "downstairs", "running")
 VECTOR, GAIT, COMMONNESS = slice(-1 - len(GAITS)), slice(-1 - len(GAITS), -1), -1
-BATCH = 32  # windows whose maps fit in a core's cache
+BATCH = 64  # windows at once: more are no faster
 
 NEAREST = 3  # enrolled windows that a window is compared with
 PEERS = 16  # the cohort's nearest windows, which say how common a walk is

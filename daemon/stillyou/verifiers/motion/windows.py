@@ -23,24 +23,31 @@ KEPT = 8192  # rows a sensor may have waiting: 20 s at 400 Hz
 Tracks = dict[str, Track]
 
 
+def _begin(track: Track) -> float:
+    return track.item(0, 0)  # a plain float: sums with numpy's scalars take several times as long
+
+
+def _end(track: Track) -> float:
+    return track.item(0, -1)
+
+
 def check(tracks: Tracks) -> None:
     """Refuse samples that cannot be in the units of `in/motion`, naming the likely cause."""
     for name, track in tracks.items():
-        times = track[0]
-        if len(times) < 4:
+        count, lasts = track.shape[1], _end(track) - _begin(track)
+        if count < 4:
             continue
-        if (times[-1] - times[0]) / len(times) < STEP / 100:
+        if lasts / count < STEP / 100:
             raise BadMessage("units", f"the times of {name} look like seconds; send milliseconds")
-        if name != "mag" and times[-1] - times[0] > SLOWEST * (len(times) - 1):
-            steps = np.diff(times)
-            if (typical := np.quantile(steps, 0.25)) > 2000:
+        if name != "mag" and lasts > SLOWEST * (count - 1):
+            if (typical := np.quantile(np.diff(track[0]), 0.25)) > 2000:
                 raise BadMessage("units", f"the times of {name} look like micro- or nanoseconds; send milliseconds")
             if typical > SLOWEST:
                 raise BadMessage("too_slow", f"{name} is sampled too slowly; send 20 to 400 Hz")
     accel, gyro = tracks.get("accel"), tracks.get("gyro")
     if gyro is not None and np.vdot(gyro[1:], gyro[1:]) > 12**2 * max(gyro.shape[1], 20):
         raise BadMessage("units", "the gyroscope looks like degrees a second; send rad/s")
-    if accel is not None and accel[0, -1] - accel[0, 0] > 700:  # longer than a dropped phone falls
+    if accel is not None and _end(accel) - _begin(accel) > 700:  # longer than a dropped phone falls
         size = math.sqrt(np.vdot(accel[1:], accel[1:]) / accel.shape[1])
         if size > 10 * GRAVITY:
             raise BadMessage("units", "acceleration is too large to be in m/s²")
@@ -70,14 +77,14 @@ def resample(tracks: Tracks, start: float, length: int = LENGTH) -> Floats:
     for name, track in tracks.items():
         first, last = track[0].searchsorted((start - SLOWEST, end + SLOWEST)).tolist()
         rows = track[:, first:last]
-        times = rows[0]
-        if first == last or times[0] > start + GAP or times[-1] < end - GAP or len(_gaps(times)):
+        if first == last or _begin(rows) > start + GAP or _end(rows) < end - GAP or len(_gaps(rows[0])):
             continue
-        if (fold := round(len(times) / length)) > 1:  # average a fast sensor, so that vibration does not alias
+        if (fold := round((last - first) / length)) > 1:  # average a fast sensor, so that vibration does not alias
             sums = (rows - rows[:, :1]).cumsum(1)
             rows = (sums[:, fold:] - sums[:, :-fold]) / fold + rows[:, :1]
+        times, plane = rows[0], window[SENSORS.index(name)]
         for axis in range(3):
-            window[SENSORS.index(name), axis] = np.interp(grid, rows[0], rows[axis + 1])
+            plane[axis] = np.interp(grid, times, rows[axis + 1])
     return window
 
 
@@ -96,16 +103,16 @@ def covering(message: Motion | SensorLogger, length: int = LENGTH, hop: int = HO
 
 
 def _check_clocks(tracks: Tracks) -> None:
-    if tracks and max(t[0, 0] for t in tracks.values()) - min(t[0, -1] for t in tracks.values()) > 10_000:
+    if tracks and max(map(_begin, tracks.values())) - min(map(_end, tracks.values())) > 10_000:
         raise BadMessage("clocks", "the sensors' times do not overlap; stamp them all from one clock")
 
 
 def _joined(held: Track, new: Track) -> Track | None:
     """Both in order of time, or None if `new` neither follows `held` nor fills a hole in it."""
-    if new[0, 0] > held[0, -1]:
+    if _begin(new) > _end(held):
         return np.concatenate([held, new], axis=1)
-    first, last = held[0].searchsorted((new[0, 0] - SLACK, new[0, -1] + SLACK))
-    if new[0, -1] < held[0, 0] - SPAN or (last > first and held[0, last - 1] - held[0, first] > GAP):
+    first, last = held[0].searchsorted((_begin(new) - SLACK, _end(new) + SLACK))
+    if _end(new) < _begin(held) - SPAN or (last > first and held[0, last - 1] - held[0, first] > GAP):
         return None
     return np.concatenate([held[:, :first], new, held[:, last:]], axis=1)
 
@@ -129,23 +136,26 @@ class MotionCutter:
         tracks, start = dict(self._held), self._start
         for name, track in new.items():
             joined = _joined(tracks[name], track) if name in tracks else track
-            if joined is None or (name == "accel" and track[0, 0] < start - GAP):
+            if joined is None or (name == "accel" and _begin(track) < start - GAP):
                 tracks, start = new, -np.inf  # the clock restarted
                 break
             tracks[name] = joined
         check(tracks)
 
-        hops = []
+        hops, oldest = [], -np.inf
         if "accel" in tracks:
-            newest = tracks["accel"][0, -1]
-            ready = min(track[0, -1] for track in tracks.values() if track[0, -1] >= newest - LAG)
+            newest = _end(tracks["accel"])
+            ready = min([end for end in map(_end, tracks.values()) if end >= newest - LAG])
             for first, last in runs(tracks["accel"][0]):
                 at = max(start, first)
                 while at + SPAN <= min(last, ready) + SLACK:
                     hops.append(Hop("", 1, resample(tracks, at)))
                     start = at = at + HOP * STEP
             oldest = max(start, newest - 3 * SPAN) - GAP
-            tracks = {name: track[:, track[0].searchsorted(oldest) :] for name, track in tracks.items()}
-        self._held = {name: track[:, -KEPT:].copy() for name, track in tracks.items() if track.size}
+        self._held = {
+            name: track[:, max(track[0].searchsorted(oldest), track.shape[1] - KEPT) :].copy()
+            for name, track in tracks.items()
+            if _end(track) >= oldest
+        }
         self._start = start
         return hops
