@@ -41,6 +41,28 @@ def test_it_finds_who_is_bothered_and_who_slips_through(report):
     assert "1 of 4" in shown
 
 
+@pytest.mark.parametrize("content", ['{"mine": 1}', '["evaluations"]', "notes"])
+def test_the_figures_replace_no_other_file(tmp_path, content):
+    (other := tmp_path / "study.json").write_text(content)
+    with pytest.raises(Problem, match=r"would replace .*study\.json"):
+        run("evaluate", tmp_path / "study.csv", "--out", tmp_path / "study.html")
+    assert other.read_text() == content
+
+
+def test_the_figures_replace_earlier_ones(report, tmp_path):
+    (figures := tmp_path / "report.json").write_bytes((report[0] / "report.json").read_bytes())
+    pair = saved(tmp_path / "pair.csv", typing("owner", 0, 300), typing("guest", 1, 300))
+    run("evaluate", pair, "--out", tmp_path / "report.html")
+    assert json.loads(figures.read_text())["evaluations"][0]["comparisons"][0]["people"] == 2
+
+
+def test_a_small_profile_of_motion_is_drawn_from_all_of_the_earlier_half():
+    person = samples.continuous("motion", "owner", walking("owner", 0, 200).assign(day=0, session=0))
+    starts = [sample["accel"]["t"][0] for sample in person.earlier]
+    assert min(starts[:10]) < 30_000 and max(starts[:10]) > 70_000
+    assert max(starts) < person.later[0]["accel"]["t"][0]
+
+
 def test_the_page_is_private_inert_and_holds_no_key(report):
     folder, shown, _ = report
     page = (folder / "report.html").read_text()

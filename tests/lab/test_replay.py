@@ -37,6 +37,12 @@ def test_subjects_play_in_the_order_given(desk):
         run("replay", desk, "--subject", "nobody")
 
 
+def test_it_says_when_someone_else_goes_on_with_the_enrolment(desk):
+    timeline = lines("replay", desk, "--subject", "guest", "--subject", "owner")
+    notes = [line.get("detail", "") for line in timeline if line["type"] == "start"]
+    assert ["still enrolling" in note for note in notes] == [False, True, False]
+
+
 def test_only_the_owner_answers(tmp_path):
     first = saved(tmp_path / "first.csv", typing("owner", 0, 1200), typing("guest", 1, 400))
     other_keyboard = saved(tmp_path / "later.csv", typing("owner", 1, 400))

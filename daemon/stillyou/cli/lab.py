@@ -104,6 +104,8 @@ def evaluate(
     from stillyou.lab.progress import on_stderr
 
     data = output(out, ".html").with_suffix(".json")
+    if data.exists() and not _is_evaluation(data):
+        raise Problem(f"the figures would replace {data}, which is no evaluation; choose another --out")
     chosen = models(keys_model, motion_model)
     found = recordings.read_all(paths, on_stderr)
     results = [evaluation.evaluate(each, people, chosen, on_stderr, published=published) for each in found]
@@ -122,6 +124,13 @@ def evaluate(
         if not alarms and result.method in tables.NO_ALARMS:
             print(tables.NO_ALARMS[result.method])
     print(f"Wrote {out} and {data}")
+
+
+def _is_evaluation(path: Path) -> bool:
+    try:
+        return "evaluations" in msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw])
+    except (OSError, msgspec.DecodeError):
+        return False
 
 
 def report(

@@ -55,19 +55,22 @@ def replay(engine: Engine, recordings: Iterable[Take], *, answer: bool = False) 
             seat.log_in()
         else:
             seat.wait(take.pause)
-        yield from _Showing(seat, take).play(answer and take.subject == owner)
+        yield from _Showing(seat, take).play(take.subject == owner, answer)
 
 
 class _Showing:
     def __init__(self, seat: Seat, take: Take) -> None:
         self.seat, self.take, self.played = seat, take, 0.0
 
-    def play(self, answered: bool) -> Iterator[Moment]:
-        seat, record, refusals = self.seat, self.seat.device.record, set()
-        if cleared := seat.alarmed:  # so that each recording is judged
+    def play(self, by_owner: bool, answer: bool) -> Iterator[Moment]:
+        seat, record, refusals, note = self.seat, self.seat.device.record, set(), ""
+        if seat.alarmed:  # so that each recording is judged
             seat.log_in(learn=False)
             seat.engine.take_events()
-        yield self._moment("start", detail="the last alarm is cleared, and teaches nothing" * cleared)
+            note = "the last alarm is cleared, and teaches nothing"
+        elif record.state == "enrolling" and not by_owner:
+            note = "the owner is still enrolling, so this is not judged, and may be learned as theirs"
+        yield self._moment("start", detail=note)
         judged = before = record.last_evidence
         for message in seat.play(self.take):
             self.played += message.size
@@ -76,7 +79,7 @@ class _Showing:
                 refusals.add(seat.refusal.reason)
                 yield self._moment("refused", reason=seat.refusal.reason, detail=seat.refusal.detail)
             if seat.engine.journal.events:
-                if answered and seat.alarmed:
+                if by_owner and answer and seat.alarmed:
                     yield from self._events()
                     seat.log_in()
                 yield from self._events()

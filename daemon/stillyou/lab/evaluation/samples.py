@@ -59,7 +59,9 @@ def continuous(kind: str, name: str, rows: pd.DataFrame) -> Person:
     earlier, later = halves(rows)
     if kind == "keys":
         return Person(name, _typing(earlier)[:MOST_TYPING], spread(_typing(later), MOST_TYPING))
-    return Person(name, _motion(earlier), spread(_motion(later), MOST_MOTION))
+    pieces = _motion(earlier)  # shuffled, or a small profile would hold only the gait that the recording began with
+    drawn = [pieces[at] for at in np.random.default_rng(0).permutation(len(pieces))]
+    return Person(name, drawn, spread(_motion(later), MOST_MOTION))
 
 
 def answering(recordings: Recordings) -> Iterator[Person]:
