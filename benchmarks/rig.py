@@ -96,10 +96,10 @@ def broker():
 
 
 @contextmanager
-def fleet(mosquitto, count):
+def fleet(count, **sections):
     """Yields the daemon, with the seconds that it took to get ready, and its devices' names."""
     with tempfile.TemporaryDirectory() as folder:
-        daemon = Daemon(Path(folder), broker=mosquitto.config, log_level="warning")
+        daemon = Daemon(Path(folder), log_level="warning", **sections)
         names, started = enrol(daemon.operator, count), time.monotonic()
         daemon.start()
         daemon.ready_seconds = time.monotonic() - started
@@ -112,10 +112,13 @@ def fleet(mosquitto, count):
 class Load:
     """Publishes one message of each device in turn, over one connection."""
 
-    def __init__(self, mosquitto, names, kind):
-        self._socket = socket.create_connection(("127.0.0.1", mosquitto.port))
+    def __init__(self, port, names, kind, login=()):
+        self._socket = socket.create_connection(("127.0.0.1", port))
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._socket.sendall(packet(0x10, text("MQTT") + b"\4\2\0\0" + text("")))
+        self._socket.sendall(
+            packet(0x10, text("MQTT") + bytes([4, 0xC2 if login else 2, 0, 0]) + b"".join(map(text, ["", *login])))
+        )
+        self._socket.recv(4)
         self._packets = self._stream([text(f"stillyou/{name}/in/{kind}") for name in names], SOURCES[kind])
 
     @staticmethod

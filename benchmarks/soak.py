@@ -3,8 +3,8 @@
 import psutil
 import rig
 
-with rig.broker() as mosquitto, rig.fleet(mosquitto, 1000) as (daemon, names):
-    load, minute = rig.Load(mosquitto, names, "keys"), 0
+with rig.broker() as mosquitto, rig.fleet(1000, broker=mosquitto.config) as (daemon, names):
+    load, minute = rig.Load(mosquitto.port, names, "keys"), 0
     for elapsed in load.steady(2000, 601):
         if elapsed >= 60 * (minute + 1):
             minute += 1

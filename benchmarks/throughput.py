@@ -2,13 +2,16 @@
 
 import subprocess
 import sys
+import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import rig
 
 from rigs import until
+from rigs.cluster import Nats, postgresql
 from rigs.daemon import Device
 from stillyou.demo.typist import Typist
 
@@ -25,7 +28,7 @@ def baseline(mosquitto, role, kind, at_once):
     command = [sys.executable, Path(__file__).with_name("plain.py"), role, str(mosquitto.port)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        load = rig.Load(mosquitto, [f"device-{index}" for index in range(1000)], kind)
+        load = rig.Load(mosquitto.port, [f"device-{index}" for index in range(1000)], kind)
         load.cost(process.pid, at_once, at_once)
         cost = load.cost(process.pid, 4 * at_once, at_once)
         process.kill()
@@ -35,8 +38,8 @@ def baseline(mosquitto, role, kind, at_once):
 def daemon_cost(mosquitto, kind, devices, turns):
     """µs a message, once each device is in memory with a full window."""
     at_once = KINDS[kind][0]
-    with rig.fleet(mosquitto, devices) as (daemon, names):
-        load, idle = rig.Load(mosquitto, names, kind), rig.megabytes(daemon)
+    with rig.fleet(devices, broker=mosquitto.config) as (daemon, names):
+        load, idle = rig.Load(mosquitto.port, names, kind), rig.megabytes(daemon)
         load.cost(daemon.process.pid, 5 * devices, at_once)
         cost = load.cost(daemon.process.pid, turns * devices, at_once)
         assert daemon.metric("stillyou_messages_total", outcome="accepted") == (5 + turns) * devices
@@ -60,8 +63,8 @@ def scale(mosquitto):
 
 def latency(mosquitto):
     """From the message that decides a lock to the event at a subscriber, at half of the daemon's capacity."""
-    with rig.fleet(mosquitto, 1200) as (daemon, names):
-        load = rig.Load(mosquitto, names[:1000], "keys")
+    with rig.fleet(1200, broker=mosquitto.config) as (daemon, names):
+        load = rig.Load(mosquitto.port, names[:1000], "keys")
         load.cost(daemon.process.pid, 5000, 5000)
         rate = 0.5e6 / load.cost(daemon.process.pid, 20_000, 5000)
         watcher, sent, heard = Device(daemon, "watcher", ""), {}, {}
@@ -83,7 +86,23 @@ def latency(mosquitto):
         print(f"to lock at {rate:.0f} messages a second: median {p50:.0f} ms, p99 {p99:.0f} ms", flush=True)
 
 
+def worker(_):
+    """One worker that serves all partitions, on NATS and PostgreSQL."""
+    with tempfile.TemporaryDirectory() as folder, Nats(folder) as nats, postgresql() as database:
+        with rig.fleet(1000, database=database, **nats.sections) as (daemon, names):
+            login = daemon.operator.config.broker.login()
+            load = rig.Load(nats.mqtt_port, names, "keys", (login.username, login.password))
+            load.cost(daemon.process.pid, 5000, 5000)
+            cost = load.cost(daemon.process.pid, 35_000, 5000)
+            assert daemon.metric("stillyou_messages_total", outcome="accepted") == 40_000
+    print(f"keys on a cluster's worker: {cost:.0f} µs a message", flush=True)
+
+
+PARTS = {kind: partial(compare, kind=kind) for kind in KINDS} | {
+    part.__name__: part for part in (scale, latency, worker)
+}
+
 if __name__ == "__main__":
     with rig.broker() as mosquitto:
-        for part in sys.argv[1:] or [*KINDS, "scale", "latency"]:
-            compare(mosquitto, part) if part in KINDS else {"scale": scale, "latency": latency}[part](mosquitto)
+        for part in sys.argv[1:] or PARTS:
+            PARTS[part](mosquitto)

@@ -39,7 +39,7 @@ def test_an_intruder_is_challenged_and_then_locked_by_more_evidence():
     desk = Desk(answer_within=Duration("1h")).enrol()
     assert desk.type(INTRUDER, 400) == ["reauth", "lock"]
     reauth, lock = desk.events[-2:]
-    assert (reauth.reason, lock.reason) == ("typing_mismatch", "more_evidence")
+    assert (reauth.reason, lock.reason) == ("typing_mismatch", "typing_mismatch")
     assert lock.trust <= reauth.trust <= 0.5
     assert reauth.challenge.id != lock.challenge.id
     assert [event.seq for event in desk.events] == [1, 2, 3]

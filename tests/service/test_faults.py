@@ -77,7 +77,7 @@ def test_kill_9_at_random_moments(tmp_path):
         assert any("lock" in device.types() for device in devices)
 
 
-@pytest.mark.parametrize("outage", ["daemon killed", "daemon stopped", "broker restarted"])
+@pytest.mark.parametrize("outage", ["daemon killed", "daemon stopped", "broker restarted", "broker silent"])
 def test_a_challenge_gets_its_time_again_after_an_outage(tmp_path, outage):
     with (
         Mosquitto(tmp_path) as broker,
@@ -88,27 +88,14 @@ def test_a_challenge_gets_its_time_again_after_an_outage(tmp_path, outage):
             "daemon killed": (daemon.kill, daemon.start),
             "daemon stopped": [lambda s=s: daemon.process.send_signal(s) for s in (signal.SIGSTOP, signal.SIGCONT)],
             "broker restarted": (broker.stop, broker.start),
+            "broker silent": (broker.freeze, broker.thaw),
         }[outage]
         begin()
         time.sleep(6)
         end()
-        until(lambda: daemon.get("/readyz")[0] == 200)
-        laptop.send("answer", {"method": "system", "challenge": laptop.wait("reauth")["challenge"]["id"]})
-        laptop.wait("cleared")
-        assert laptop.types() == ["enrolled", "reauth", "cleared"]
-
-
-def test_a_silent_broker_locks_nobody(tmp_path):
-    with (
-        Mosquitto(tmp_path) as broker,
-        Daemon(tmp_path, broker=broker.config, policy={"answer_within": "5s"}) as daemon,
-    ):
-        laptop = challenged(daemon)
-        broker.freeze()
-        time.sleep(8)
-        broker.thaw()
-        laptop.send("answer", {"method": "system", "challenge": laptop.wait("reauth")["challenge"]["id"]})
-        laptop.wait("cleared")
+        while laptop.types()[-1] == "reauth":  # an answer is lost until the daemon has subscribed again
+            laptop.send("answer", {"method": "system", "challenge": laptop.events[-1]["challenge"]["id"]})
+            time.sleep(0.2)
         assert laptop.types() == ["enrolled", "reauth", "cleared"]
 
 
@@ -180,7 +167,7 @@ def test_a_flood_and_a_stalled_subscriber_delay_no_other_lock(tmp_path, external
         laptop.wait("lock", 5)
         stop.set()
         thread.join()
-        assert {error["reason"] for error in loud.errors} == {"flood"}
+        assert {error["reason"] for error in until(lambda: loud.errors)} == {"flood"}
         assert "lock" not in loud.types()
 
 

@@ -25,7 +25,7 @@ def test_the_system_units_are_rated_well(unit):
 def test_the_daemon_reloads_is_restarted_when_hung_and_stops_cleanly():
     with Machine() as machine:
         machine.write("etc/systemd/system/stillyou.service", (UNITS / "system/stillyou.service").read_text())
-        machine.write("etc/systemd/system/stillyou.service.d/soon.conf", "[Service]\nWatchdogSec=4\nRestartSec=0\n")
+        machine.write("etc/systemd/system/stillyou.service.d/soon.conf", "[Service]\nWatchdogSec=4\nRestartSec=3\n")
         machine.write("etc/stillyou/config.yaml", "state_dir: /var/lib/stillyou\n")
         machine.run("systemd-sysusers", "/opt/code/stillyou/systemd/system/stillyou.sysusers")
         machine.run("systemctl", "start", "stillyou")

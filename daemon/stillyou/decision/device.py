@@ -152,9 +152,9 @@ class Device:
         state, event = TRANSITIONS[record.state, trigger]
         record.state = state or record.before_pause
         if record.state == "challenged":
-            record.challenge = OpenChallenge(new_id(), now + self.policy.answer_within, reason)
+            record.challenge = OpenChallenge(new_id(), now + self.policy.answer_within)
         else:
-            record.challenge = OpenChallenge(new_id(), None, reason) if record.state == "locked" else None
+            record.challenge = OpenChallenge(new_id(), None) if record.state == "locked" else None
         if record.state != "paused":
             record.paused_until = None
         self.adopt(record)

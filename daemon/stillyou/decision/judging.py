@@ -152,7 +152,7 @@ def _weigh(item: Ready, opinion: Opinion, best: Template, guards: bool) -> None:
     device.note_doubt(now, fused := evidence.fuse(record.doubts))
     if record.challenge:
         if doubt >= device.threshold:
-            _press(device, hop.weight, now)
+            _press(device, signal, hop.weight, now)
     elif fused >= device.threshold:
         cause = signal if doubt >= device.threshold else "both"
         device.suspect(now, cause, window, differences=_differences(gallery.signal, best, window))
@@ -168,11 +168,12 @@ def _differences(model: Signal, usual: Template, window: Window) -> dict[str, tu
     return {trait: (float(f"{before:.2g}"), float(f"{after:.2g}")) for trait, before, after in traits}
 
 
-def _press(device: Device, weight: float, now: float) -> None:
+def _press(device: Device, cause: str, weight: float, now: float) -> None:
     if challenge := device.record.challenge:
         challenge.evidence += weight
         if challenge.evidence >= LOCK_AFTER:
-            device.condemn(now, "more_evidence", "the mismatch went on while the challenge was open")
+            reason, detail = evidence.REASONS[cause]
+            device.condemn(now, reason, f"{detail}, and went on during the challenge")
 
 
 def _note_learned(device: Device, now: float) -> None:
@@ -194,7 +195,7 @@ def _count_machine_keys(device: Device, hop: Hop, now: float) -> None:
         record.doubts["keys"] = device.threshold, now
         device.suspect(now, "machine")
     elif count >= MACHINE_KEYS:
-        _press(device, 1.0, now)
+        _press(device, "machine", 1.0, now)
 
 
 def _count_unscored(device: Device, why: str, size: int, now: float) -> None:

@@ -81,7 +81,6 @@ class Lesson(Struct):
 class OpenChallenge(Struct):
     id: str
     expires: float | None
-    reason: str
     extended: bool = False
     signed: bool = False  # the signature has passed, and the grip is still to come
     evidence: float = 0.0  # doubtful hops since it was raised
