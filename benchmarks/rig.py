@@ -78,13 +78,17 @@ def templates():
     return [structs.replace(template, lapses=None) for template in engine.users["owner"] if template.complete]
 
 
+def give_profile(device):
+    device.templates[:] = [structs.replace(template, id=new_id(), device=device.name) for template in templates()]
+    device.record.state, device.templates_changed = "trusted", True
+
+
 def enrol(operator, count):
     """Each device has its own user, with a copy of one simulated owner's profile."""
     names = [login.device for login in operator.add([f"device-{index}" for index in range(count)])]
     fleet = operator.fleet()
     for device in map(fleet.device, names):
-        device.templates[:] = [structs.replace(t, id=new_id(), device=device.name) for t in templates()]
-        device.record.state, device.templates_changed = "trusted", True
+        give_profile(device)
     fleet.commit(list(fleet.engine.devices.values()))
     return names
 

@@ -8,8 +8,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 import rig
 
+import stillyou
 from rigs import until
 from rigs.cluster import Nats, postgresql
 from rigs.daemon import Device
@@ -61,6 +63,16 @@ def scale(mosquitto):
     print(f"with 10,000 devices: ready in {ready:.1f} s; {idle:.0f} MB idle; {each:.0f} kB a device in use", flush=True)
 
 
+def until_locked():
+    """An intruder's messages, up to the one that locks."""
+    engine, typist, messages = stillyou.Engine(), Typist(1), []
+    rig.give_profile(engine.add_device("victim"))
+    while engine.state("victim").state != "locked":
+        messages.append(typist.message(25))
+        engine.feed("victim", "keys", messages[-1], now=time.time())
+    return messages
+
+
 def latency(mosquitto):
     """From the message that decides a lock to the event at a subscriber, at half of the daemon's capacity."""
     with rig.fleet(1200, broker=mosquitto.config) as (daemon, names):
@@ -69,17 +81,26 @@ def latency(mosquitto):
         rate = 0.5e6 / load.cost(daemon.process.pid, 20_000, 5000)
         watcher, sent, heard = Device(daemon, "watcher", ""), {}, {}
 
+        def send(name, message):
+            watcher.client.publish(f"stillyou/{name}/in/keys", rig.as_bytes(message))
+
         def hear(client, _, message):
             if b'"type":"lock"' in message.payload:
                 heard[message.topic.split("/")[1]] = time.monotonic()
 
         watcher.client.on_message = hear
         watcher.client.subscribe("stillyou/+/out/event", 1)
-        victims, intruder = names[1000:], rig.as_bytes(Typist(1).message(400))
+        victims, (*leading, deciding) = names[1000:], until_locked()
+        for name in victims:
+            for message in leading:
+                send(name, message)
+        for index, name in enumerate(names[:1000]):  # so that their templates do not all follow at the same moment
+            send(name, Typist(0, 99).message(24 * (index % 16)))
+        rig.rest(psutil.Process(daemon.process.pid))
         for elapsed in load.steady(rate, 22):
             if len(sent) < min(len(victims), 10 * (elapsed - 1)):
                 sent[name := victims[len(sent)]] = time.monotonic()
-                watcher.client.publish(f"stillyou/{name}/in/keys", intruder)
+                send(name, deciding)
         until(lambda: len(heard) == len(sent))
         watcher.close()
         p50, p99 = 1000 * np.percentile([heard[name] - sent[name] for name in sent], [50, 99])
@@ -88,13 +109,17 @@ def latency(mosquitto):
 
 def worker(_):
     """One worker that serves all partitions, on NATS and PostgreSQL."""
-    with tempfile.TemporaryDirectory() as folder, Nats(folder) as nats, postgresql() as database:
-        with rig.fleet(1000, database=database, **nats.sections) as (daemon, names):
-            login = daemon.operator.config.broker.login()
-            load = rig.Load(nats.mqtt_port, names, "keys", (login.username, login.password))
-            load.cost(daemon.process.pid, 5000, 5000)
-            cost = load.cost(daemon.process.pid, 35_000, 5000)
-            assert daemon.metric("stillyou_messages_total", outcome="accepted") == 40_000
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Nats(folder) as nats,
+        postgresql() as database,
+        rig.fleet(1000, database=database, **nats.sections) as (daemon, names),
+    ):
+        login = daemon.operator.config.broker.login()
+        load = rig.Load(nats.mqtt_port, names, "keys", (login.username, login.password))
+        load.cost(daemon.process.pid, 5000, 5000)
+        cost = load.cost(daemon.process.pid, 35_000, 5000)
+        assert daemon.metric("stillyou_messages_total", outcome="accepted") == 40_000
     print(f"keys on a cluster's worker: {cost:.0f} µs a message", flush=True)
 
 

@@ -3,6 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
+for name in [name for name in os.environ if name.startswith("STILLYOU_")]:  # they would lead to a real store
+    del os.environ[name]
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 

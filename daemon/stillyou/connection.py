@@ -143,8 +143,12 @@ class Connection:
     async def publish(self, topic: str, payload: bytes, *, retain: bool = False, qos: int = 1) -> None:
         """Send at once, and at QoS 1 wait for the broker's acknowledgement. Nothing is kept for a later connection."""
         if packet_id := self.send(topic, payload, retain=retain, qos=qos):
-            self._unacknowledged[packet_id] = asyncio.get_running_loop().create_future()
-            await self._unacknowledged[packet_id]
+            await self.acknowledgement(packet_id)
+
+    def acknowledgement(self, packet_id: int) -> asyncio.Future[None]:
+        """Of a packet that has just been sent."""
+        self._unacknowledged[packet_id] = asyncio.get_running_loop().create_future()
+        return self._unacknowledged[packet_id]
 
     def send(self, topic: str, payload: bytes, *, retain: bool = False, qos: int = 1) -> int | None:
         """Publish without waiting, and return the packet's id."""
@@ -162,8 +166,7 @@ class Connection:
         if not self.connected or self._writer.is_closing():
             raise ConnectionError("not connected to the broker")
         self._writer.write(PingReqPacket().to_bytes())
-        self._unacknowledged[0] = asyncio.get_running_loop().create_future()  # no packet has this id
-        await self._unacknowledged[0]
+        await self.acknowledgement(0)  # no packet has this id
 
     def subscribe(self, patterns: list[str]) -> None:
         """For this connection only."""

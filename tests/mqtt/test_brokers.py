@@ -23,7 +23,7 @@ async def test_concurrent_publications_keep_their_order(broker, daemon):
     payloads = [b"%d" % number for number in range(700)]
     async with device(broker.port) as laptop:
         await laptop.subscribe("stillyou/laptop/out/#", qos=1)
-        await asyncio.gather(*(daemon.publish("laptop", "event", payload) for payload in payloads))
+        await asyncio.gather(*(daemon.publish(("laptop", "event", payload)) for payload in payloads))
         assert [(await received(laptop))[1] for _ in payloads] == payloads
 
 
@@ -50,13 +50,13 @@ async def test_a_device_writes_only_its_own_input(broker, daemon):
             await phone.publish(f"stillyou/{topic}", b"from the phone", 1, retain=True)
         await laptop.subscribe("stillyou/laptop/out/#", 1)
         for name, client in [("laptop", laptop), ("phone", phone)]:
-            await daemon.publish(name, "event", b"first")
+            await daemon.publish((name, "event", b"first"))
             assert await received(client) == (f"stillyou/{name}/out/event", b"first")
     assert daemon.heard == [("phone", "motion", b"from the phone")]
 
 
 async def test_a_device_reads_only_its_own_output(broker, daemon):
-    await daemon.publish("laptop", "state", b"retained", retain=True)
+    await daemon.publish(("laptop", "state", b"retained"))
     async with device(broker.port) as laptop:
         await laptop.subscribe("stillyou/laptop/out/#")
         async with device(broker.port, "phone") as phone:
@@ -65,8 +65,8 @@ async def test_a_device_reads_only_its_own_output(broker, daemon):
             await phone.subscribe("stillyou/phone/out/event")
             await laptop.publish("stillyou/laptop/in/keys", b"typing", 1)
             await phone.publish("stillyou/phone/in/keys", b"typing", 1)
-            await daemon.publish("laptop", "event", b"live")
-            await daemon.publish("phone", "event", b"first")
+            await daemon.publish(("laptop", "event", b"live"))
+            await daemon.publish(("phone", "event", b"first"))
             assert await received(phone) == ("stillyou/phone/out/event", b"first")
         assert await received(laptop) == ("stillyou/laptop/out/state", b"retained")
 
@@ -78,7 +78,7 @@ async def test_a_will_obeys_the_acl(broker, daemon):
             async with bare(broker.port, "phone", will=(f"stillyou/{topic}", "will")):
                 pass
         await eventually(lambda: daemon.heard)
-        await daemon.publish("laptop", "event", b"first")
+        await daemon.publish(("laptop", "event", b"first"))
         assert await received(laptop) == ("stillyou/laptop/out/event", b"first")
     assert daemon.heard == [("phone", "status", b"will")]
 
@@ -89,7 +89,7 @@ async def test_a_wrong_password_does_not_silence_the_client_with_that_id(broker,
         with pytest.raises(aiomqtt.MqttError):
             async with device(broker.port, identifier="one", password="wrong"):
                 pass
-        await daemon.publish("laptop", "event", b"lock")
+        await daemon.publish(("laptop", "event", b"lock"))
         assert (await received(laptop))[1] == b"lock"
 
 
@@ -116,17 +116,17 @@ async def test_input_from_before_the_daemon_connected_is_not_heard(broker):
 async def test_a_lasting_session_gets_the_events_that_it_missed(broker, daemon):
     async with device(broker.port, identifier="one", clean_session=False) as laptop:
         await laptop.subscribe("stillyou/laptop/out/event", 1)
-    await daemon.publish("laptop", "event", b"missed")
+    await daemon.publish(("laptop", "event", b"missed"))
     async with device(broker.port, identifier="one", clean_session=False) as laptop:
         assert (await received(laptop))[1] == b"missed"
 
 
 async def test_an_empty_message_deletes_the_retained_one(broker, daemon):
-    await daemon.publish("laptop", "state", b"old", retain=True)
-    await daemon.publish("laptop", "state", b"", retain=True)
+    await daemon.publish(("laptop", "state", b"old"))
+    await daemon.publish(("laptop", "state", b""))
     async with device(broker.port) as laptop:
         await laptop.subscribe("stillyou/laptop/out/#")
-        await daemon.publish("laptop", "event", b"first")
+        await daemon.publish(("laptop", "event", b"first"))
         assert (await received(laptop))[1] == b"first"
 
 

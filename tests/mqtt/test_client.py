@@ -82,13 +82,13 @@ async def test_a_goodbye_withdraws_the_will_and_a_crash_does_not(broker, daemon,
 
 async def test_each_event_comes_once_and_only_the_newest_state(broker, daemon):
     refusal = Refusal("keys", "malformed", "")
-    await daemon.publish("laptop", "state", msgspec.json.encode(msgspec.structs.replace(STATE, seq=0)), retain=True)
+    await daemon.publish(("laptop", "state", msgspec.json.encode(msgspec.structs.replace(STATE, seq=0))))
     async with laptop(broker) as client:
         await eventually(lambda: client.state)
-        await daemon.publish("laptop", "event", b"not JSON")
+        await daemon.publish(("laptop", "event", b"not JSON"))
         for kind, update in [("event", event(1)), ("error", refusal), ("event", event(1)), ("event", event(2))]:
-            await daemon.publish("laptop", kind, msgspec.json.encode(update))
-        await daemon.publish("laptop", "state", msgspec.json.encode(STATE))
+            await daemon.publish(("laptop", kind, msgspec.json.encode(update)))
+        await daemon.publish(("laptop", "state", msgspec.json.encode(STATE)))
         await eventually(lambda: client.state == STATE)
         assert [await anext(client) for _ in range(4)] == [event(1), refusal, event(2), STATE]
 
@@ -103,7 +103,7 @@ async def test_it_comes_back_over_tls_after_a_restart(mosquitto):
         mosquitto.start()
         await client.ready(30)
         async with linked(mosquitto.settings) as daemon:
-            await daemon.publish("laptop", "event", msgspec.json.encode(event(1)))
+            await daemon.publish(("laptop", "event", msgspec.json.encode(event(1))))
         assert await asyncio.wait_for(anext(client), 30) == event(1)
 
 
@@ -125,6 +125,6 @@ async def test_the_example_in_the_docs(broker, daemon):
     running = asyncio.to_thread(subprocess.check_output, [sys.executable, "-c", example], env=env, timeout=60)
     output = asyncio.create_task(running)
     await heard(daemon, 2)
-    await daemon.publish("laptop", "event", msgspec.json.encode(event(1)))
+    await daemon.publish(("laptop", "event", msgspec.json.encode(event(1))))
     assert await output == b"lock the screen: mismatch\n"
     assert (await heard(daemon, 3))[2] == offline("shutdown")

@@ -84,8 +84,8 @@ async def test_one_device_cannot_take_over_the_session_of_another(broker, daemon
         await laptop.subscribe("stillyou/laptop/out/#", 1)
         async with device(broker.port, "phone", identifier="one", clean_session=False) as phone:
             await phone.subscribe("stillyou/phone/out/#", 1)
-            await daemon.publish("laptop", "event", b"for the laptop")
-            await daemon.publish("phone", "event", b"for the phone")
+            await daemon.publish(("laptop", "event", b"for the laptop"))
+            await daemon.publish(("phone", "event", b"for the phone"))
             assert (await received(laptop))[1] == b"for the laptop"
             assert (await received(phone))[1] == b"for the phone"
 
@@ -112,16 +112,16 @@ async def test_messages_just_before_a_reset_arrive(broker, daemon):
 
 
 async def test_expelling_leaves_nothing(broker, daemon):
-    await daemon.publish("laptop", "state", b"old", retain=True)
+    await daemon.publish(("laptop", "state", b"old"))
     async with device(broker.port, identifier="one", clean_session=False) as laptop:
         await laptop.subscribe("stillyou/laptop/out/event", 1)
-    await daemon.publish("laptop", "event", b"old")
+    await daemon.publish(("laptop", "event", b"old"))
     async with bare(broker.port, will=WILL) as (reader, _):
         await broker.expel("laptop")
         assert await reader.read() == b""
     async with device(broker.port, identifier="one", clean_session=False) as laptop:
         await laptop.subscribe("stillyou/laptop/out/#", 1)
-        await daemon.publish("laptop", "event", b"first")
+        await daemon.publish(("laptop", "event", b"first"))
         assert (await received(laptop))[1] == b"first"
     assert daemon.heard == []
 
@@ -140,7 +140,7 @@ async def test_a_stalled_subscriber_is_cut_off_and_delays_nobody(broker, daemon)
         writer.write(packet(0x82, b"\0\1" + text("stillyou/laptop/out/#") + b"\1"))
         await reader.readexactly(5)
         for _ in range(400):
-            await daemon.publish("laptop", "event", bytes(100_000))
+            await daemon.publish(("laptop", "event", bytes(100_000)))
         assert daemon.heard == [("laptop", "status", b"will")]
 
 
@@ -149,7 +149,7 @@ async def test_an_absent_subscriber_keeps_only_the_newest_events(broker, daemon,
     async with device(broker.port, identifier="one", clean_session=False) as laptop:
         await laptop.subscribe("stillyou/laptop/out/event", 1)
     for payload in (b"1", b"2", b"3"):
-        await daemon.publish("laptop", "event", payload)
+        await daemon.publish(("laptop", "event", payload))
     async with device(broker.port, identifier="one", clean_session=False) as laptop:
         assert [(await received(laptop))[1] for _ in range(2)] == [b"2", b"3"]
 

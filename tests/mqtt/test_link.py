@@ -43,7 +43,7 @@ async def test_it_resubscribes_after_a_restart_and_logs_each_cause_once(mosquitt
         mosquitto.stop()
         await eventually(lambda: "refused" in caplog.text)
         with pytest.raises(ConnectionError):
-            await link.publish("laptop", "event", b"lock")
+            await link.publish(("laptop", "event", b"lock"))
         await asyncio.sleep(0.2)  # many more attempts
         mosquitto.start()
         await eventually(lambda: link.changes == [True, False, True])
@@ -58,7 +58,7 @@ async def test_a_silent_broker_is_left_and_fails_what_it_has_not_acknowledged(mo
     async with linked(mosquitto.settings) as link:
         mosquitto.freeze()
         with pytest.raises(ConnectionError):
-            await link.publish("laptop", "event", b"lock")
+            await link.publish(("laptop", "event", b"lock"))
         mosquitto.thaw()
         await eventually(lambda: link.changes[:3] == [True, False, True])
     assert "does not answer" in caplog.text
@@ -74,10 +74,10 @@ async def test_a_stall_of_our_own_is_not_the_brokers_silence(embedded, monkeypat
 
 async def test_a_cancelled_publication_disturbs_nothing(embedded):
     async with linked(embedded.settings, subscribe=False) as link:
-        abandoned = asyncio.create_task(link.publish("laptop", "event", b"1"))
+        abandoned = asyncio.create_task(link.publish(("laptop", "event", b"1")))
         await asyncio.sleep(0)
         abandoned.cancel()
-        await link.publish("laptop", "event", b"2")
+        await link.publish(("laptop", "event", b"2"))
         assert link.changes == [True]
 
 
@@ -116,5 +116,5 @@ async def test_tls_with_a_client_certificate(tmp_path):
     with Mosquitto(tmp_path, edit=lambda config: config.replace("tls_version", demand, 1)) as broker:
         files = {"ca_file": str(broker.ca_file), "cert_file": str(cert), "key_file": str(key)}
         async with linked(replace(broker.settings, url=broker.tls_url, **files)) as link:
-            await link.publish("laptop", "event", b"lock")
+            await link.publish(("laptop", "event", b"lock"))
             assert link.changes == [True]

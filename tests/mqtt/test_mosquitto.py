@@ -41,7 +41,7 @@ async def test_devices_come_in_over_tls(mosquitto, transport, port):
     async with linked(mosquitto.settings) as daemon, laptop:
         await laptop.subscribe("stillyou/laptop/out/#")
         await laptop.publish("stillyou/laptop/in/keys", b"{}", 1)
-        await daemon.publish("laptop", "event", b"lock")
+        await daemon.publish(("laptop", "event", b"lock"))
         assert (await received(laptop))[1] == b"lock"
         assert await eventually(lambda: daemon.heard) == [("laptop", "keys", b"{}")]
 
@@ -80,7 +80,7 @@ async def test_accounts_work_at_once_and_after_a_restart(mosquitto):
 async def test_revoking_disconnects_and_deletes_the_account_and_all_that_is_retained(mosquitto):
     async with linked(mosquitto.settings) as daemon:
         for name in PASSWORDS:
-            await daemon.publish(name, "state", b"{}", retain=True)
+            await daemon.publish((name, "state", b"{}"))
         async with device(mosquitto.port) as laptop:
             await laptop.publish("stillyou/laptop/in/keys", b"typing", 1, retain=True)
         async with bare(mosquitto.port) as (reader, _):
@@ -93,7 +93,7 @@ async def test_revoking_disconnects_and_deletes_the_account_and_all_that_is_reta
 
 async def test_without_managed_accounts_only_the_retained_state_goes(mosquitto):
     async with linked(mosquitto.settings) as daemon:
-        await daemon.publish("laptop", "state", b"{}", retain=True)
+        await daemon.publish(("laptop", "state", b"{}"))
     unmanaged = replace(mosquitto.settings, manage_accounts=False)
     await asyncio.to_thread(grant, unmanaged, {"laptop": "new"})
     await asyncio.to_thread(revoke, unmanaged, ["laptop"])

@@ -97,7 +97,8 @@ class Daemon:
             tasks = await stack.enter_async_context(asyncio.TaskGroup())
             for part in parts:
                 stack.callback(tasks.create_task(part).cancel)
-            gc.freeze()  # what start-up made need not be searched for garbage again
+            gc.freeze()  # each search for cyclic garbage stops all scoring, and there is little to find
+            gc.set_threshold(50_000)
             log.info("serving from %s", self.config.state_dir)
             systemd.notify("READY=1")
             await stop.wait()

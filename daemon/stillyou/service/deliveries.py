@@ -187,7 +187,7 @@ class Deliveries:
 
     def _turn(self) -> None:
         now, couriers = clock.now(), self._couriers
-        with self._database.transaction() as connection:
+        with self._database.transaction(durable=False) as connection:
             self._settle(connection)
             if not self._started:
                 queues.restart(connection, couriers)

@@ -95,7 +95,7 @@ class Fleet:
         due = journal.urgent.union(also)
         if not due:
             return news
-        with self.database.transaction() as connection:
+        with self.database.transaction(durable=self._announce or bool(journal.urgent)) as connection:
             self.share.fence(connection, (device.name for device in due))
             news.states, written_users, revision = self._write(connection, due)
             if whole and len(news.states) < len(due):

@@ -27,7 +27,7 @@ from stillyou.verifiers.method import Outcome
 
 log = logging.getLogger(__name__)
 
-BATCH = 192  # messages
+BATCH = 128  # messages
 BATCH_WAIT = 0.004  # seconds
 TICK = 0.5
 SAVES_A_TICK = 20  # of the changes that can wait: trust, progress, drift and counts
@@ -94,7 +94,7 @@ class Pipeline:
 
     def _run_batch(self) -> None:
         batch = self.inbox.take(BATCH)
-        self._next_batch = self._loop.call_soon(self._run_batch) if self.inbox.backlog else None
+        self._next_batch = None
         if (now := clock.now()) - self._synced > SYNC_EVERY or now - self._pinged > STALL:
             self.sync(heard=True)
         handled = [message for message in batch if self._receive(message, now)]
@@ -107,6 +107,8 @@ class Pipeline:
         for message in handled:
             self._conclude(message, None)
         self.metrics.batch_seconds.observe(clock.now() - now)
+        if self.inbox.backlog and not self._next_batch:  # only now, so that what was decided is told first
+            self._next_batch = self._loop.call_soon(self._run_batch)
 
     def _receive(self, message: Message, now: float) -> bool:
         """True if the message needs nothing more than this batch."""

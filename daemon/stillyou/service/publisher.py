@@ -10,7 +10,7 @@ import msgspec
 from sqlalchemy import select
 
 from stillyou.decision.engine import KINDS, NAME
-from stillyou.messages.events import Refusal
+from stillyou.messages.events import Event, Refusal
 from stillyou.messages.wire import BadMessage
 from stillyou.service import clock
 from stillyou.service.errors import StoreError
@@ -89,44 +89,49 @@ class Publisher:
                 names = connection.scalars(select(devices.c.name))
                 self._restating = list({*self._restating, *(n for n in names if partition_of(n) in self._unstated)})
             self._unstated.clear()
-        states, self._states = self._states, {}
+        states, events = self._due_states(), self._due_events()
         refusals, self._refusals = self._refusals, []
-        await self._publish_states(states)
-        if self._events_due:
-            await self._publish_events()
-        await _all(self._link.publish(device, "error", refusal) for device, refusal in refusals)
-        if self._restating:  # a share at a time, so that new events need not wait
-            await self._publish_states(dict.fromkeys(self._restating[-AT_ONCE:], b""))
-            del self._restating[-AT_ONCE:]
+        await self._link.publish(
+            *((device, "state", state) for device, state in states.items()),
+            *((event.device, "event", msgspec.json.encode(event.public())) for event in events),
+            *((device, "error", refusal) for device, refusal in refusals),
+        )
+        if events:
+            self._note_delivered(events)
+        if self._restating or self._events_due:
             self._wake.set()
 
-    async def _publish_states(self, states: dict[str, bytes]) -> None:
-        """Those that are new to the broker, or given as empty, are read from the store."""
-        items = (item for item in states.items() if self._fleet.share.holds(item[0]))
-        while some := dict(islice(items, AT_ONCE)):
-            if unread := [name for name, state in some.items() if not state or name not in self._on_broker]:
-                query = select(devices.c.name, devices.c.uid, devices.c.status).where(devices.c.name.in_(unread))
-                some |= dict.fromkeys(unread, b"")
-                with self._fleet.database.transaction() as connection:
-                    for name, uid, status in connection.execute(query):
-                        self._on_broker[name], some[name] = uid, status
-            await _all(self._link.publish(name, "state", state, retain=True) for name, state in some.items() if state)
+    def _due_states(self) -> dict[str, bytes]:
+        """All that have changed here, and a share of those to be read from the store, so that no event waits long."""
+        holds = self._fleet.share.holds
+        states = {name: state for name, state in self._states.items() if holds(name)}
+        self._restating += [name for name in states if name not in self._on_broker or len(states) > 10 * AT_ONCE]
+        states = dict(
+            islice(((name, state) for name, state in states.items() if name in self._on_broker), 10 * AT_ONCE)
+        )
+        if unread := [name for name in self._restating[-AT_ONCE:] if holds(name)]:
+            query = select(devices.c.name, devices.c.uid, devices.c.status).where(devices.c.name.in_(unread))
+            with self._fleet.database.transaction() as connection:
+                for name, uid, status in connection.execute(query):
+                    self._on_broker[name], states[name] = uid, status
+        del self._restating[-AT_ONCE:]
+        self._states = {}
+        return states
 
-    async def _publish_events(self) -> None:
-        self._events_due = False
+    def _due_events(self) -> list[Event]:
+        if not self._events_due:
+            return []
         with self._fleet.database.transaction() as connection:
             events = history.pending(connection, history.MQTT, AT_ONCE, self._fleet.share.partitions())
-        if not events:
-            return
-        await _all(self._link.publish(event.device, "event", msgspec.json.encode(event.public())) for event in events)
-        with self._fleet.database.transaction() as connection:
+        self._events_due = len(events) == AT_ONCE
+        return events
+
+    def _note_delivered(self, events: list[Event]) -> None:
+        with self._fleet.database.transaction(durable=False) as connection:
             history.delivered(connection, history.MQTT, events)
         for event in events:
             log.info("%s: %s (%s)%s", event.device, event.type, event.reason, "" if event.enforce else ", not enforced")
             self._metrics.events.labels(event.type).inc()
-        if len(events) == AT_ONCE:
-            self._events_due = True
-            self._wake.set()
 
     async def _withdraw_erased(self) -> None:
         self._erasures_due = False
@@ -134,12 +139,8 @@ class Publisher:
             for name in self._fleet.erased(self._on_broker):
                 if self._expel:
                     await self._expel(name)
-                await self._link.publish(name, "state", b"", retain=True)
+                await self._link.publish((name, "state", b""))
                 del self._on_broker[name]
         except (ConnectionError, StoreError):
             self._erasures_due = True
             raise
-
-
-async def _all(publishing: Iterable[Awaitable[None]]) -> None:
-    await asyncio.gather(*publishing)

@@ -1,5 +1,6 @@
 """The daemon's connection to its broker, in terms of devices and kinds of message."""
 
+import asyncio
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -33,9 +34,17 @@ class Link:
         """Stay connected until cancelled."""
         await self._connection.run()
 
-    async def publish(self, device: str, kind: str, payload: bytes, *, retain: bool = False, qos: int = 1) -> None:
-        """Send in the order of the calls, and wait for the broker. Raises `ConnectionError` while it is away."""
-        await self._connection.publish(f"{self._prefix}/{device}/out/{kind}", payload, retain=retain, qos=qos)
+    async def publish(self, *messages: tuple[str, str, bytes]) -> None:
+        """Each is (device, kind, payload), and a state is retained. Raises `ConnectionError` while the broker is away.
+
+        All leave, in order, before anything else gets a turn; it then waits for the broker's acknowledgements.
+        """
+        connection = self._connection
+        ids = [
+            connection.send(f"{self._prefix}/{device}/out/{kind}", payload, retain=kind == "state")
+            for device, kind, payload in messages
+        ]
+        await asyncio.gather(*(connection.acknowledgement(packet_id) for packet_id in ids if packet_id))
 
     async def ping(self) -> None:
         await self._connection.ping()

@@ -80,12 +80,22 @@ class Database:
         self._engine.dispose()
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
+    def transaction(self, *, durable: bool = True) -> Iterator[Connection]:
+        """One that need not be `durable` does not wait for the disk, so a power cut may undo it."""
         try:
             with self._engine.begin() as connection:
+                if connection.info.get("durable", True) != durable:
+                    self._set_durable(connection, durable)
                 yield connection
         except DBAPIError as error:
             raise StoreError(f"the database {self.name} failed: {str(error.orig).splitlines()[0]}") from None
+
+    def _set_durable(self, connection: Connection, durable: bool) -> None:
+        if self.is_sqlite:  # it lasts for the connection
+            connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            connection.info["durable"] = durable
+        else:
+            connection.exec_driver_sql("SET LOCAL synchronous_commit = off")
 
     def upsert(self, table: Table) -> sqlite.Insert:
         """An insert that takes ON CONFLICT clauses, which both databases spell alike."""
