@@ -32,7 +32,7 @@ def keys(
     base: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The model to fine-tune.", show_default="the shipped one")
     ] = None,
-    steps: Annotated[int | None, typer.Option(min=1, show_default="15000, or 300 to fine-tune")] = None,
+    steps: Annotated[int | None, typer.Option(min=1, show_default="14000, or 300 to fine-tune")] = None,
     batch: Annotated[int, typer.Option(min=2, help="People in each step.")] = 512,
 ) -> None:
     """Train the typing model, and print its error rates on people set aside."""
@@ -49,7 +49,7 @@ def keys(
         _print(keys.fine_tune(table, out, base or SHIPPED / "keys", steps=steps or 300, batch=batch))
     else:
         paper = recipe is Recipe.paper
-        _print(keys.train(table, out, paper=paper, size=size or 128, steps=steps or 15_000, batch=batch))
+        _print(keys.train(table, out, paper=paper, size=size or 128, steps=steps or 14_000, batch=batch))
 
 
 @app.command()

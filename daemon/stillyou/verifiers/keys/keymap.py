@@ -7,7 +7,8 @@ EMPTY, UNKNOWN = 0, 1
 # These never become strokes.
 SHIFT, CHORD, OTHER = -1, -2, -3
 
-_PROSE = {f"Key{letter}": [ord(letter)] for letter in ascii_uppercase} | {
+_PROSE: dict[str, list[int | str]] = {
+    **{f"Key{letter}": [ord(letter)] for letter in ascii_uppercase},
     "Space": [32],
     "Backspace": [8],
     "Enter": [13],
@@ -31,7 +32,7 @@ PrintScreen ScrollLock Pause NumLock NumpadAdd NumpadSubtract NumpadMultiply Num
 NumpadEqual NumpadEnter Fn AudioVolumeMute AudioVolumeDown AudioVolumeUp VolumeMute VolumeDown VolumeUp MediaPlayPause
 MediaStop MediaTrackNext MediaTrackPrevious BrowserBack BrowserForward BrowserRefresh Convert NonConvert KanaMode
 Lang1 Lang2"""
-_OTHERS = [
+_OTHERS: list[int | str] = [
     *_NAMED_OTHERS.split(),
     *(f"{row}{digit}" for row in ("Digit", "Numpad") for digit in range(10)),
     *(f"F{number}" for number in range(1, 25)),
@@ -41,7 +42,7 @@ _CHORDS = [f"{name}{side}" for name in ("Control", "Alt", "Meta", "OS") for side
 
 # A code that is not listed is UNKNOWN and so is scored on its timing: no strange code hides prose.
 KEYS: dict[int | str, int] = {
-    **{code: key for key, (name, numbers) in enumerate(_PROSE.items(), 2) for code in (name, *numbers)},
+    **{code: key for key, (name, numbers) in enumerate(_PROSE.items(), 2) for code in [name, *numbers]},
     **dict.fromkeys(["ShiftLeft", "ShiftRight", 16], SHIFT),
     **dict.fromkeys([*_CHORDS, 17, 18, 91, 92, 224, 225], CHORD),
     **dict.fromkeys(_OTHERS, OTHER),

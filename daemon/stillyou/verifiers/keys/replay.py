@@ -14,19 +14,20 @@ STRIDE = 12  # one phrase in STRIDE is remembered, so every hop of a replay hold
 REMEMBERED = 512  # fingerprints: the last 6,144 strokes
 
 # The key of the hash lives only in this process.
-_SECRET = np.random.default_rng(secrets.randbits(128)).integers(2**63, size=3 + PHRASE, dtype=np.uint64) * 2 + 1
+_SECRET = np.random.default_rng(secrets.randbits(128)).integers(2**63, size=1 + PHRASE, dtype=np.uint64) * 2 + 1
 
 
 def fingerprints(strokes: Floats) -> Prints:
     """A keyed hash of each phrase of each hop."""
     # Rounding at an odd fraction keeps the float error of a shifted clock from changing a time.
-    mixed = (strokes[..., :3] + 1.263).astype(np.uint64) @ _SECRET[:3]
+    # The four numbers of a stroke then fill one word.
+    mixed = (strokes + 1.263).astype(np.uint16).view(np.uint64)[..., 0] * _SECRET[0]
     mixed ^= mixed >> 29
     count = strokes.shape[1] - PHRASE + 1
-    phrases = mixed[:, :count] * _SECRET[3]
+    phrases = mixed[:, :count] * _SECRET[1]
     for offset in range(1, PHRASE):
-        phrases += mixed[:, offset : offset + count] * _SECRET[3 + offset]
-    return (phrases >> 32).astype(np.uint32)
+        phrases += mixed[:, offset : offset + count] * _SECRET[1 + offset]
+    return np.asarray(phrases >> 32, np.uint32)
 
 
 class Memory:

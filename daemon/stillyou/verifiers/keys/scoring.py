@@ -19,7 +19,8 @@ _FACTS = 6
 def direction(sums: Floats) -> Floats:
     """The unit vectors of pooled embeddings. An embedding's last value is no part of it: see `Scorer.evidence`."""
     vectors = sums[..., :-1]
-    return vectors / np.sqrt(np.vecdot(vectors, vectors) + 1e-12)[..., None]
+    units: Floats = vectors * (np.vecdot(vectors, vectors) + 1e-12)[..., None] ** -0.5
+    return units
 
 
 def crowd(directions: Floats, cohort: Floats) -> Floats:

@@ -9,17 +9,18 @@ from stillyou.verifiers.keys import template
 from stillyou.verifiers.keys.assess import TRAITS, assess
 from stillyou.verifiers.keys.cutter import KeysCutter, stack
 from stillyou.verifiers.keys.scoring import Gallery, Scorer
-from stillyou.verifiers.model import Model
+from stillyou.verifiers.model import BadModel, Model
 from stillyou.verifiers.signal import WINDOW, Course, Floats, Hop, Span, Verdict
 
+FILES = {"encoder.onnx", "head.onnx", "cohort.npy", "calibration.npy"}
 SPANS = (1, 2, 4, 8, WINDOW)  # hops
 # The log-likelihood ratio at which a span of each weight alarms. A short one catches a stranger quickly
 # but must be sure, since any owner types an odd hop; a long one catches a look-alike.
-ALARM_AT = {0: -16.0, 1: -6.0, 2: -4.7, 4: -3.3, 8: -1.8, 16: -0.4}
-PER_DOUBT = 8.0  # of the ratio; an owner is usually about this far from an alarm
-FAMILIAR = 4.0  # the ratio that a whole window needs to teach its template
+ALARM_AT = {0: -16.0, 1: -6.4, 2: -5.0, 4: -3.6, 8: -2.1, 16: -0.7}
+PER_DOUBT = 6.0  # of the ratio; an owner is usually a little further than this from an alarm
+FAMILIAR = 2.0  # the ratio that a whole window needs to teach its template
 TOUCH_LENIENCE = 2.0  # there was no typing on touch screens to train or calibrate on
-COURSE = Course(enrol=26, grace=8, most=80, recognise=3.5)
+COURSE = Course(enrol=28, grace=8, most=80, recognise=3.5)
 
 _LAST = np.array([np.arange(WINDOW) >= WINDOW - length for length in SPANS], np.float32)
 _ALARMS = np.array(list(ALARM_AT.items())).T
@@ -33,6 +34,8 @@ class KeysSignal:
     follow = staticmethod(template.follow)
 
     def __init__(self, model: Model) -> None:
+        if missing := sorted(FILES - model.files.keys()):
+            raise BadModel(f"the model in {model.origin} is not one for typing: it lacks {', '.join(missing)}")
         self.model, self.scorer, self._encoder = model, Scorer(model), model.graph("encoder.onnx")
         self.width: int = self._encoder.get_outputs()[0].shape[1]
 

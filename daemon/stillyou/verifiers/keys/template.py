@@ -9,7 +9,7 @@ _WEIGHT, _SQUARED_WEIGHT, _ENERGY, _AGREEMENT = range(-4, 0)
 
 USUAL_STEADINESS = 0.38
 FOLLOW_RATE = 0.15  # of the way to a familiar span
-LEASH = 0.5  # how far a template may stray from what was verified, as a share of its length
+LEASH = 0.35  # how far a template may stray from what was verified, as a share of its length
 
 
 def absorb(template: Floats | None, span: Span) -> Floats:
@@ -40,4 +40,5 @@ def steadiness(templates: Floats) -> Floats:
     weight, squared = templates[..., _WEIGHT], templates[..., _SQUARED_WEIGHT]
     pairs = np.maximum(weight * weight - squared, 1e-3)
     seen = np.clip(templates[..., _AGREEMENT] * squared / (pairs * templates[..., _ENERGY] + 1e-9), 0, 1)
-    return USUAL_STEADINESS + (seen - USUAL_STEADINESS) * np.maximum(weight - 1, 0) / (weight + 4)
+    drawn: Floats = USUAL_STEADINESS + (seen - USUAL_STEADINESS) * np.maximum(weight - 1, 0) / (weight + 4)
+    return drawn

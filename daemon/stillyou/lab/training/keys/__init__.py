@@ -38,7 +38,7 @@ def train(table: pd.DataFrame, out: Path, *, paper: bool, size: int, steps: int,
     sittings = backend.two_sittings(encoder, corpus)
     cohort = backend.cohort_of(sittings)
     if not paper:
-        backend.train_head(head := Head(size), cohort, sittings, min(steps, 1000), work / "head.pt")
+        backend.train_head(head := Head(size), cohort, sittings, min(steps, 500), work / "head.pt")
     torch.manual_seed(0)
     files = {
         "head.onnx": to_onnx(head, {"differences": cohort}, "likeness"),

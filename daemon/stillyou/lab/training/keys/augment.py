@@ -1,4 +1,4 @@
-"""The same person on another day and another machine."""
+"""Made-up variety: new people, and the same person on another day and another machine."""
 
 from functools import cache
 
@@ -6,10 +6,25 @@ import torch
 from torch import Tensor
 
 from stillyou.verifiers.keys.cutter import HOP, NO_INTERVAL
-from stillyou.verifiers.keys.keymap import KEYS, UNKNOWN
+from stillyou.verifiers.keys.keymap import KEY_COUNT, KEYS, UNKNOWN
 
 CLOCKS_MS = (1, 1, 1, 4, 8, 8, 10, 15.625, 15.625, 16.67)
 CODELESS = 0.08  # of sittings
+
+
+def disguise(passages: Tensor) -> Tensor:
+    """Each person as a slightly different one, in tempo and in habits, so that nobody can be learned by heart."""
+    key, hold, interval, lead = passages.unbind(-1)
+    person, this, before = key[:, :1, :1, :1], key.long(), key.long().roll(1, -1)
+
+    def habit(of: Tensor) -> Tensor:
+        return torch.randn(len(of), KEY_COUNT**2, device=of.device).gather(1, of.flatten(1)).view_as(of)
+
+    strength = 0.03 * torch.rand_like(person)
+    holds = (0.03 * torch.randn_like(person) + strength * habit(this)).exp()
+    reaches = 0.7 * habit(this) + 0.7 * habit(before) + habit(this * KEY_COUNT + before)
+    tempo = (0.03 * torch.randn_like(person) + strength * reaches).exp()
+    return torch.stack([key, hold * holds, interval * tempo, lead * tempo], -1)
 
 
 def vary(passages: Tensor) -> Tensor:
@@ -21,9 +36,9 @@ def vary(passages: Tensor) -> Tensor:
     key, hold, interval, lead = passages.unbind(-1)
     sitting = key[:, :, :1, :1]
     timed = (interval >= 0) & (torch.rand_like(key) > 0.01)
-    tempo = (0.035 * torch.randn_like(sitting)).exp()
+    tempo = (0.03 * torch.randn_like(sitting)).exp()
     down = (interval.clamp(min=0) * tempo).cumsum(-1) + 100 * torch.rand_like(sitting)
-    up = down + hold * (0.025 * torch.randn_like(sitting)).exp() + 2.5 * torch.randn_like(sitting)
+    up = down + hold * (0.021 * torch.randn_like(sitting)).exp() + 2.1 * torch.randn_like(sitting)
 
     clock = _clocks(key.device)[(torch.rand_like(sitting) * len(CLOCKS_MS)).long()]
     jitter = 1.5 + 3 * torch.rand_like(sitting)
@@ -41,7 +56,7 @@ def vary(passages: Tensor) -> Tensor:
 def shorten(hops: Tensor) -> Tensor:
     """Some hops end early, as the last of a sample does."""
     each = hops[..., :1, :1]
-    length = torch.where(torch.rand_like(each) < 0.08, 1 + HOP * torch.rand_like(each), HOP)
+    length = torch.where(torch.rand_like(each) < 0.12, 1 + HOP * torch.rand_like(each), HOP)
     return hops * (torch.arange(1 + HOP, device=hops.device)[:, None] <= length)
 
 

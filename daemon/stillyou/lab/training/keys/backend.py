@@ -23,19 +23,20 @@ COHORT = 128
 ENROLLED = 2 * WINDOW  # hops
 FEWEST_TO_TEST = (ENROLLED + WINDOW) * HOP + 1  # strokes
 STRANGERS = 12  # for each owner, in each round of calibration
-ROUNDS = 4
+ROUNDS = 2
+SAMPLED = 1200  # people behind the cohort and the head
 
 
 @torch.no_grad()
 def _embed(encoder: nn.Module, passages: Tensor) -> Tensor:
     """From passages by person, sitting and passage to embeddings by person, sitting and hop."""
     hops = into_hops(passages).flatten(2, 3)
-    parts = on_stderr(hops.flatten(0, 2).split(128), "Embedding")
-    return torch.cat([encoder(part) for part in parts]).unflatten(0, hops.shape[:3]).cpu()
+    parts = on_stderr(torch.split(hops.flatten(0, 2), 64), "Embedding")
+    return torch.cat([encoder(part) for part in parts]).view(*hops.shape[:3], -1).cpu()
 
 
 def two_sittings(encoder: nn.Module, corpus: Corpus) -> Tensor:
-    return _embed(encoder, vary(corpus.draw(len(corpus), WINDOW // 2)))[..., :-1]
+    return _embed(encoder, vary(corpus.draw(SAMPLED, WINDOW // 2)))[..., :-1]
 
 
 def cohort_of(sittings: Tensor) -> Tensor:

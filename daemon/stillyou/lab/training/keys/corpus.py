@@ -17,7 +17,7 @@ from stillyou.verifiers.keys.keymap import EMPTY
 from stillyou.verifiers.keys.verifier import cut_whole
 from stillyou.verifiers.signal import Floats
 
-FEWEST_STROKES = 20 * HOP  # of a person who is used
+FEWEST_STROKES = 19 * HOP + 1  # of a person who is used
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Corpus:
         return len(self.starts)
 
     def digest(self) -> str:
-        return hashlib.sha256(self.strokes.cpu().numpy()).hexdigest()
+        return hashlib.sha256(self.strokes.cpu().numpy().data).hexdigest()
 
     def only(self, people: Tensor) -> Self:
         return type(self)(self.strokes, self.starts[people], self.lengths[people])

@@ -5,23 +5,28 @@ from torch import Tensor, nn
 
 from stillyou.verifiers.keys.keymap import EMPTY, KEY_COUNT, UNKNOWN
 
-# Soft steps on sums of a stroke's times. Each row: the hold, the hold before it and the interval; then the
-# step's place and its width in ms.
-_STEPS = torch.tensor(
-    [
-        [1, 0, 0, 95, 30],
-        [1, 0, 0, 60, 30],
-        [0, 0, 1, 60, 40],
-        [0, 0, 1, 140, 70],
-        [0, 0, 1, 400, 300],
-        [0, -1, 1, 0, 25],  # release to press: below 0 the keys overlap
-        [0, -1, 1, 40, 100],
-        [1, -1, 1, 0, 50],  # release to release
-        [1, -1, 1, 150, 100],
-        [1, -1, 0, 0, 40],
-    ]
-)
-_TIMINGS = 4 + len(_STEPS) + 2
+# The timing features. Each is a weighted sum of a stroke's hold, the hold before it, its interval and Shift's lead,
+# less a centre and over a width in ms; then a curve of that, times a gain.
+_LOGS = [
+    (1, 0, 0, 0, -20, 115, 3),
+    (0, 1, 0, 0, -20, 115, 3),
+    (0, 0, 1, 0, -20, 200, 1.5),
+    (0, 0, 0, 1, -20, 170, 1),
+]
+_SIGNED_LOGS = [
+    (0, -1, 1, 0, 0, 40, 0.7),  # release to press: below 0 the keys overlap
+    (1, -1, 1, 0, 150, 100, 1),  # release to release
+]
+_STEPS = [
+    (1, 0, 0, 0, 95, 30, 1),
+    (0, 0, 1, 0, 60, 40, 1),
+    (0, 0, 1, 0, 140, 70, 1),
+    (0, 0, 1, 0, 400, 300, 1),
+    (0, -1, 1, 0, 0, 25, 1),
+    (1, -1, 1, 0, 0, 50, 1),
+    (1, -1, 0, 0, 0, 40, 1),
+]
+_FEATURES = torch.tensor(_LOGS + _SIGNED_LOGS + _STEPS).T
 
 
 def known_share(keys: Tensor) -> Tensor:
@@ -34,19 +39,17 @@ class Timings(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.log_scale = nn.Buffer(torch.tensor([3, 3, 1.5, 1]))
-        self.log_shift = nn.Buffer(torch.tensor([14.2, 14.2, 8, 5.1]))
-        self.slopes = nn.Buffer(_STEPS[:, :3].T / _STEPS[:, 4])
-        self.places = nn.Buffer(_STEPS[:, 3] / _STEPS[:, 4])
+        sums, centres, widths, gains = _FEATURES[:4], *_FEATURES[4:]
+        self.slopes, self.shifts, self.gains = nn.Buffer(sums / widths), nn.Buffer(centres / widths), nn.Buffer(gains)
+        self.needs = nn.Buffer(torch.stack([sums[1:3].any(0), sums[3] != 0]).float())  # an interval; Shift
 
     def forward(self, strokes: Tensor) -> Tensor:
         hold, interval, lead = strokes[..., 1:2].clamp(max=500), strokes[1:, :, 2:3], strokes[1:, :, 3:]
-        timed, shifted = (interval >= 0).float(), (lead > 0).float()
-        times = torch.cat([hold[1:], hold[:-1], interval, lead], -1)
-        logs = (times + 20).log() * self.log_scale - self.log_shift
-        steps = (times[..., :3] @ self.slopes - self.places).tanh()
-        paired = torch.cat([logs[..., 1:3], steps[..., 2:]], -1) * timed
-        return torch.cat([logs[..., :1], steps[..., :2], paired, timed - 1, shifted, logs[..., 3:] * shifted], -1)
+        sums = torch.cat([hold[1:], hold[:-1], interval.clamp(min=0), lead], -1) @ self.slopes - self.shifts
+        logs, signed, steps = torch.split(sums, [len(_LOGS), len(_SIGNED_LOGS), len(_STEPS)], -1)
+        curves = torch.cat([logs.log(), (signed + (signed * signed + 1).sqrt()).log(), steps.tanh()], -1)
+        lacks = torch.cat([interval < 0, lead == 0], -1).float()
+        return torch.cat([curves * (self.gains - lacks @ (self.needs * self.gains)), lacks], -1)
 
 
 class Encoder(nn.Module):
@@ -54,25 +57,22 @@ class Encoder(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.key, self.key_before = nn.Embedding(KEY_COUNT, 12), nn.Embedding(KEY_COUNT, 12)
-        self.key_pair = nn.Embedding.from_pretrained(torch.zeros(KEY_COUNT**2, 8), freeze=False)  # type: ignore[no-untyped-call]
-        self.timings = Timings()
-        self.lstm = nn.LSTM(32 + _TIMINGS, 128)
-        self.dropout = nn.Dropout(0.05)
-        self.each, self.attention = nn.Linear(128, 192), nn.Linear(128, 1)
-        self.norm, self.direct = nn.BatchNorm1d(192), nn.Linear(192, size)
-        self.deep = nn.Sequential(nn.Linear(192, 512), nn.SiLU(), nn.Linear(512, size))
+        self.key, self.key_before, self.timings = nn.Embedding(KEY_COUNT, 16), nn.Embedding(KEY_COUNT, 16), Timings()
+        self.lstm = nn.LSTM(2 * 16 + _FEATURES.shape[1] + 3, 128)
+        self.each = nn.Sequential(nn.Dropout(0.05), nn.Linear(128, 256), nn.ReLU())
+        self.norm, self.direct = nn.BatchNorm1d(256), nn.Linear(256, size)
+        self.deep = nn.Sequential(nn.Linear(256, 512), nn.GELU(), nn.Linear(512, size))
         self.centre = nn.BatchNorm1d(size, affine=False)
 
     def forward(self, strokes: Tensor) -> Tensor:
         strokes = strokes.transpose(0, 1)
         keys = strokes[..., 0].long()
         key, before = keys[1:], keys[:-1]
-        inputs = self.key(key), self.key_before(before), self.key_pair(key * KEY_COUNT + before), self.timings(strokes)
+        doubled = ((key == before) & (key > UNKNOWN)).float()[..., None]
+        inputs = torch.cat([self.key(key), self.key_before(before), self.timings(strokes), doubled], -1)
         present = (key != EMPTY).float().T[:, None]
         with torch.autocast("cuda", torch.bfloat16, enabled=strokes.is_cuda):
-            states = self.dropout(self.lstm(torch.cat(inputs, -1))[0].transpose(0, 1))
-            total = (present * self.attention(states).sigmoid().transpose(1, 2)) @ self.each(states).relu()
+            total = present @ self.each(self.lstm(inputs)[0].transpose(0, 1))
         pooled = self.norm((total.float() / present.sum(2, True)).flatten(1))
         return torch.cat([self.centre(self.direct(pooled) + self.deep(pooled)), known_share(key)], 1)
 
