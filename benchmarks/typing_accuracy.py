@@ -49,11 +49,12 @@ def main(folder, models):
         for part, owners in parts(everyone).items():
             for preset in alarms.measure("keys", [owner for owner in owners if owner], models, untracked).presets:
                 print(
-                    f"{table}, {part}, {preset.sensitivity}: {preset.owners} owners, {preset.false_alarms} false alarms",
-                    f"({preset.false_alarm_rate}); keys to alarm {preset.median_delay}; missed % {preset.missed_pct}",
+                    f"{table}, {part}, {preset.sensitivity}: {preset.owners} owners,",
+                    f"{preset.false_alarms} false alarms ({preset.false_alarm_rate});",
+                    f"keys to alarm {preset.median_delay}; missed % {preset.missed_pct}",
                     flush=True,
                 )
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Models({"keys": Path(folder) for folder in sys.argv[2:]}))
+    main(Path(sys.argv[1]), Models({"keys": Path(sys.argv[2])} if sys.argv[2:] else None))

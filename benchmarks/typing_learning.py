@@ -12,17 +12,12 @@ import numpy as np
 
 from stillyou import Engine
 from stillyou.lab import recordings
+from stillyou.lab.evaluation.alarms import _together as together
 from stillyou.lab.playback import DAY, START, Seat, takes
 from stillyou.verifiers.keys import KeysSignal
 
 AGES = {"first week": 7, "to a month": 30, "later": np.inf}  # of a profile, in days
 ATTACK, SIEGE, IMPOSTORS = 500, 1500, 5  # keys; keys; for each owner
-
-
-def together(engine, scripts):
-    """Each script sends a message and yields, so that the engine decides for all devices at once."""
-    while scripts := [script for script in scripts if next(script, True) is None]:
-        engine.decide()
 
 
 def typing(seat, recorded, vouch, keys, alarms, most=np.inf):

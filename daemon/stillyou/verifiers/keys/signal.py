@@ -18,7 +18,7 @@ SPANS = (1, 2, 4, 8, WINDOW)  # hops
 # but must be sure, since any owner types an odd hop; a long one catches a look-alike.
 ALARM_AT = {0: -16.0, 1: -6.4, 2: -5.0, 4: -3.6, 8: -2.1, 16: -0.7}
 PER_DOUBT = 6.0  # of the ratio; an owner is usually a little further than this from an alarm
-FAMILIAR = 2.0  # the ratio that a whole window needs to teach its template
+FAMILIAR = 4.0  # the ratio that a whole window needs to teach its template; less lets look-alikes teach it
 TOUCH_LENIENCE = 2.0  # there was no typing on touch screens to train or calibrate on
 COURSE = Course(enrol=28, grace=8, most=80, recognise=3.5)
 
