@@ -34,7 +34,8 @@ def people(tmp_path_factory):
 
 def train(people, out, *options):
     arguments = ["keys", str(people), "--out", str(out), "--steps", "6", "--batch", "8", *options]
-    return json.loads(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout)
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    return json.loads(result.stdout) | {"said": result.stderr}
 
 
 @pytest.mark.parametrize("options", [("--size", "32"), ("--recipe", "paper", "--size", "2")], ids=["shipped", "paper"])
@@ -60,7 +61,7 @@ def test_interrupted_training_resumes_to_the_same_model(people, tmp_path, monkey
     monkeypatch.setattr(recipe, "_batch", interrupted)
     with pytest.raises(InterruptedError):
         train(people, tmp_path / "resumed")
-    train(people, tmp_path / "resumed")
+    assert "resumes at step 3 of 6" in train(people, tmp_path / "resumed")["said"]
     assert len(calls) == 6 + 1
     assert Model.load(tmp_path / "resumed").id == Model.load(tmp_path / "whole").id
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -48,6 +49,8 @@ def fit(
     rates = [group["lr"] for each in optimizers for group in each.param_groups]
     done = _restore(module, optimizers, checkpoint) if checkpoint.exists() else 0
     groups = [group for each in optimizers for group in each.param_groups]
+    start = f"resumes at step {done} of {steps}" if done else "can be interrupted: the same command resumes it"
+    print(f"Training {checkpoint.stem} {start}.", file=sys.stderr)
     saved = time.monotonic()
     module.train()
     for step in on_stderr(range(done, steps), f"Training {checkpoint.stem}"):
