@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 import msgspec
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import stillyou
 from stillyou.demo.phone import Walker
@@ -74,5 +75,6 @@ def measure(devices):
 
 
 if __name__ == "__main__":
+    threadpool_limits(1)  # as in the engine
     for devices in map(int, sys.argv[1:] or (1, 8, 64, 256)):
         print(f"{devices:4} devices:", ", ".join(f"{name} {cost}" for name, cost in measure(devices).items()), "µs")

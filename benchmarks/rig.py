@@ -15,6 +15,7 @@ import stillyou
 from rigs.daemon import Daemon
 from rigs.mosquitto import Mosquitto
 from rigs.mqtt import packet, text
+from stillyou.decision.intake import INPUTS
 from stillyou.decision.models import Models
 from stillyou.decision.records import new_id
 from stillyou.demo.phone import Walker
@@ -78,17 +79,18 @@ def templates():
     return [structs.replace(template, lapses=None) for template in engine.users["owner"] if template.complete]
 
 
-def give_profile(device):
-    device.templates[:] = [structs.replace(template, id=new_id(), device=device.name) for template in templates()]
+def give_profile(device, kind="keys"):
+    fitting = (template for template in templates() if template.signal == INPUTS[kind][0])
+    device.templates[:] = [structs.replace(template, id=new_id(), device=device.name) for template in fitting]
     device.record.state, device.templates_changed = "trusted", True
 
 
-def enrol(operator, count):
+def enrol(operator, count, kind):
     """Each device has its own user, with a copy of one simulated owner's profile."""
     names = [login.device for login in operator.add([f"device-{index}" for index in range(count)])]
     fleet = operator.fleet()
     for device in map(fleet.device, names):
-        give_profile(device)
+        give_profile(device, kind)
     fleet.commit(list(fleet.engine.devices.values()))
     return names
 
@@ -100,11 +102,11 @@ def broker():
 
 
 @contextmanager
-def fleet(count, **sections):
+def fleet(count, kind="keys", **sections):
     """Yields the daemon, with the seconds that it took to get ready, and its devices' names."""
     with tempfile.TemporaryDirectory() as folder:
         daemon = Daemon(Path(folder), log_level="warning", **sections)
-        names, started = enrol(daemon.operator, count), time.monotonic()
+        names, started = enrol(daemon.operator, count, kind), time.monotonic()
         daemon.start()
         daemon.ready_seconds = time.monotonic() - started
         try:

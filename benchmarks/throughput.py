@@ -40,7 +40,7 @@ def baseline(mosquitto, role, kind, at_once):
 def daemon_cost(mosquitto, kind, devices, turns):
     """µs a message, once each device is in memory with a full window."""
     at_once = KINDS[kind][0]
-    with rig.fleet(devices, broker=mosquitto.config) as (daemon, names):
+    with rig.fleet(devices, kind, broker=mosquitto.config) as (daemon, names):
         load, idle = rig.Load(mosquitto.port, names, kind), rig.megabytes(daemon)
         load.cost(daemon.process.pid, 5 * devices, at_once)
         cost = load.cost(daemon.process.pid, turns * devices, at_once)
@@ -51,7 +51,8 @@ def daemon_cost(mosquitto, kind, devices, turns):
 
 def compare(mosquitto, kind):
     at_once, roles = KINDS[kind]
-    cost = daemon_cost(mosquitto, kind, 1000, 35 if at_once == 5000 else 15)[0]
+    cost, _, each, _ = daemon_cost(mosquitto, kind, 1000, 35 if at_once == 5000 else 15)
+    print(f"{kind}: {each:.0f} kB a device in use")
     for role in roles:
         other = baseline(mosquitto, role, kind, at_once)
         print(f"{kind}: {cost:.0f} µs a message; {role}: {other:.0f} µs; ratio {cost / other:.2f}", flush=True)
@@ -94,8 +95,8 @@ def latency(mosquitto):
         for name in victims:
             for message in leading:
                 send(name, message)
-        for index, name in enumerate(names[:1000]):  # so that their templates do not all follow at the same moment
-            send(name, Typist(0, 99).message(24 * (index % 16)))
+        for index, name in enumerate(names[:1000]):  # so that their hops and windows are out of step
+            send(name, Typist(0, 99).message(index % 384))
         rig.rest(psutil.Process(daemon.process.pid))
         for elapsed in load.steady(rate, 22):
             if len(sent) < min(len(victims), 10 * (elapsed - 1)):

@@ -3,6 +3,7 @@
 import pytest
 
 from rigs.desk import DAY, INTRUDER, OWNER, THIRD, Desk
+from stillyou.demo.phone import Walker
 
 
 def touch(message):
@@ -125,3 +126,21 @@ def test_an_intruder_who_types_between_the_owners_sittings_changes_no_template(d
         desk.type(INTRUDER, 400)
         desk.verify(learn=False)
     assert [template.values for template in desk.templates()] == before
+
+
+def test_a_phone_whose_template_has_lapsed_is_reported(desk):
+    desk.engine.add_device("phone", user="laptop", kind="phone")
+    walker = Walker(0)
+
+    def walk(minutes):
+        return [
+            type
+            for _ in range(6 * minutes)
+            for type in desk.wait(10) + desk.feed("motion", walker.message(10), "phone")
+        ]
+
+    desk.verify("phone")
+    assert walk(3) == desk.wait(DAY) == walk(1) == []
+    assert desk.state("phone").last_evidence
+    desk.wait(7 * DAY)
+    assert walk(15) == ["silent"]

@@ -133,7 +133,7 @@ def _act(item: Ready, opinion: Opinion | None) -> None:
         _weigh(item, opinion, best, guards)
         if learnable and best.model != current and not record.challenge:
             learning.Student(*item).succeed(best, doubt)
-    elif guards and (signal == "keys" or record.last_evidence is None):  # one unknown posture is no cause to report
+    elif guards and (signal == "keys" or device.only_alerts or not record.last_evidence):  # all that could guard it
         why = "not_first_device" if record.state == "enrolling" else "no_template"
         lacking = any(wanted.model.id not in hop.embeddings for wanted in device.user.wanted(signal))
         _count_unscored(device, "model_missing" if lacking else why, hop.size, now)
