@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 from stillyou.decision.engine import Engine
 from stillyou.demo.typist import Typist
 from stillyou.messages.wire import as_bytes
@@ -7,12 +10,33 @@ from stillyou.service.fleet import Fleet
 from stillyou.service.metrics import Metrics
 from stillyou.service.operator import Operator
 from stillyou.service.pipeline import IDLE, Pipeline
+from stillyou.service.store.database import FILE
+
+
+def pipeline_for(folder, *devices):
+    operator = Operator(Config(state_dir=folder))
+    operator.add(devices)
+    operator.database.be_impatient()
+    return Pipeline(Fleet(operator.database, Engine(), announce=False), Metrics(operator.database), 1e6)
+
+
+async def test_a_challenge_that_could_not_be_told_does_not_run_out(tmp_path, monkeypatch):
+    pipeline, typist = pipeline_for(tmp_path, "laptop"), Typist(1)
+    await pipeline.handle("laptop", "keys", as_bytes(Typist(0).message(1000)))
+    with closing(sqlite3.connect(tmp_path / FILE)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        while pipeline.engine.state("laptop").state == "trusted":
+            await pipeline.handle("laptop", "keys", as_bytes(typist.message(25)))
+        for _ in range(6):
+            monkeypatch.setattr(clock, "_EPOCH", clock._EPOCH + 30)
+            pipeline.tick()
+            await pipeline.handle("laptop", "status", b'{"online": true}')
+    assert pipeline.engine.state("laptop").state == "challenged"
 
 
 async def test_idle_devices_leave_memory_and_come_back_as_they_were(tmp_path, monkeypatch):
-    operator, engine = Operator(Config(state_dir=tmp_path)), Engine()
-    operator.add(["idle", "locked"])
-    pipeline = Pipeline(Fleet(operator.database, engine, announce=False), Metrics(operator.database), 1e6)
+    pipeline = pipeline_for(tmp_path, "idle", "locked")
+    engine = pipeline.engine
     for name in ("idle", "locked"):
         await pipeline.handle(name, "keys", as_bytes(Typist(0).message(1000)))
     await pipeline.handle("locked", "keys", as_bytes(Typist(1).message(500)))

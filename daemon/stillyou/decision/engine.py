@@ -146,6 +146,13 @@ class Engine:
                 challenge.expires, challenge.extended = now + self.policy.answer_within, True
                 self.journal.urgent.add(device)
 
+    def hold_untold_challenges(self, now: float) -> None:
+        """A challenge's time does not run while it cannot be saved, since its owner has not heard of it."""
+        for event in self.journal.events:
+            challenge = self.devices[event.device].record.challenge
+            if event.type == "reauth" and challenge and challenge.expires is not None:
+                challenge.expires = now + self.policy.answer_within
+
     def take_events(self) -> list[Event]:
         events, self.journal.events = self.journal.events, []
         return events

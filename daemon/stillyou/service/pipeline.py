@@ -184,6 +184,7 @@ class Pipeline:
             news = self.fleet.commit(also)
         except StoreError as error:
             self._retry_at = clock.now() + TICK
+            self.engine.hold_untold_challenges(clock.now())
             return self.store_trouble.begin(str(error))
         if self.store_trouble.end() > STALL:
             self.engine.extend_challenges(clock.now())
