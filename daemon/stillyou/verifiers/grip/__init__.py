@@ -6,7 +6,7 @@ try:
     from stillyou.verifiers.grip.answer import GripMethod
     from stillyou.verifiers.grip.fusion import GripVerifier
 except ModuleNotFoundError as missing:
-    raise BadMessage("unavailable", f"pen grip needs {missing.name}: pip install 'stillyou[grip]'") from None
+    raise BadMessage("unavailable", f"pen grip needs {missing.name}: pip install '.[grip]'") from None
 
 
 def load() -> GripVerifier:
