@@ -120,7 +120,4 @@ def test_real_open_hands_are_found_and_told_apart():
 
 def test_a_missing_extra_is_named():
     code = "import sys; sys.modules['cv2'] = None; import stillyou; stillyou.verifier('grip')"
-    assert (
-        "pip install '.[grip]'"
-        in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr.decode()
-    )
+    assert "pip install '.[grip]'" in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr.decode()

@@ -108,3 +108,18 @@ def test_real_people_are_told_apart(hidden, most):
         profile, others = verifier.enroll(own[:5]), [other[10] for other in people if other is not own]
         trials.append((verifier.score(profile, own[10:]), verifier.score(profile, others)))
     assert error_rates(trials)["eer"] < most
+
+
+def test_owners_who_lose_their_key_codes_mostly_pass_and_others_do_not():
+    table = pd.read_parquet(shared("data/keys/villani.parquet"))
+    people = [[day for _, day in rows.groupby("day")] for _, rows in table.groupby("subject")]
+
+    def alarms(owner, typist):
+        engine = stillyou.Engine()
+        for index, day in enumerate([*owner[:3], typist[3].assign(code=229)]):
+            events = engine.feed("desk", "keys", day[["code", "down", "up"]].to_dict("list"), now=1e9 + 9000 * index)
+        return "reauth" in [event.type for event in events]
+
+    pairs = list(zip(people[1::2], people[2::2], strict=True))
+    assert sum(alarms(owner, owner) for owner, _ in pairs) <= 1
+    assert sum(alarms(owner, other) for owner, other in pairs) >= 25

@@ -9,6 +9,8 @@ from stillyou.verifiers.model import Model
 from stillyou.verifiers.signal import Floats
 
 CROWD_SHARPNESS = 12.0
+# Where only one side has key codes. Without them Shift and the arrows pass for strokes, which training never shows.
+CODE_LENIENCE = 1.5
 
 
 # Templates ready to be compared, one a row: a direction, and then the facts that `Scorer.gallery` lists.
@@ -70,5 +72,6 @@ class Scorer:
         """Above 0, a span is likelier the owner's than a stranger's."""
         terms, conditions = self.evidence(gallery, sums, weights)
         weighed = self._calibration @ conditions.reshape(len(conditions), -1)
-        ratios: Floats = (terms * weighed.reshape(terms.shape)).sum(0) + gallery[:, -1:]
+        lenience = gallery[:, -1:] + CODE_LENIENCE * np.maximum(2 * conditions[4] - 1, 0)
+        ratios: Floats = (terms * weighed.reshape(terms.shape)).sum(0) + lenience
         return ratios
