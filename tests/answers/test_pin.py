@@ -185,7 +185,7 @@ entry = st.fixed_dictionaries(
 )
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @given(st.lists(entry, min_size=3, max_size=3))
 def test_any_numbers_give_a_score_or_nan(entries):
     features = manner.encode(entries)

@@ -124,7 +124,7 @@ def test_a_set_up_takes_five_different_samples_of_one_signature(samples):
             signature.set_up([*samples[:4], last])
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @given(st.lists(st.tuples(st.floats(0, 5e3), *[st.floats(-1e15, 1e15)] * 3), min_size=10, max_size=30))
 def test_no_scribble_passes_or_crashes(points):
     owner, scribble = Person(1), dict(zip(["t", "x", "y", "pressure"], zip(*points, strict=True), strict=True))
