@@ -1,7 +1,7 @@
 """`stillyou user`."""
 
 import codecs
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -9,11 +9,10 @@ from stillyou.cli.common import AsJson, ConfigFile, StateDir, operator, print_js
 from stillyou.cli.device import SkipBroker
 from stillyou.messages.wire import MAX_PHOTO_BYTES, BadMessage, decode
 from stillyou.service.errors import Problem
+from stillyou.verifiers.method import MethodName
 from stillyou.verifiers.method import method as answer_method
 
 app = typer.Typer(no_args_is_help=True, help="See and manage users and their profiles.")
-
-Method = Literal["pin", "signature", "grip"]
 
 
 @app.command("list")
@@ -69,7 +68,7 @@ def subject(
 @app.command()
 def set_method(
     name: str,
-    method: Method,
+    method: MethodName,
     samples: Annotated[typer.FileBinaryRead, typer.Argument(help="A JSON list of samples; - for standard input.")],
     config: ConfigFile = None,
     state_dir: StateDir = None,
@@ -85,7 +84,7 @@ def set_method(
 
 
 @app.command()
-def remove_method(name: str, method: Method, config: ConfigFile = None, state_dir: StateDir = None) -> None:
+def remove_method(name: str, method: MethodName, config: ConfigFile = None, state_dir: StateDir = None) -> None:
     """Remove a way for a user to answer challenges."""
     operator(config, state_dir).set_method(name, method, None)
     print(f"{name}: the {method} is removed")

@@ -83,8 +83,7 @@ def _admit(device: Device, signal: str, hop: Hop, now: float) -> bool:
     record = device.record
     if record.state in ("locked", "paused"):
         return False
-    if record.state == "enrolling" and device.user.enrolled:
-        _announce_enrolment(device, now)
+    _finish_enrolment(device, now)
     if MACHINE in hop.flags:
         _count_machine_keys(device, hop, now)
     elif hop.weight > 0:
@@ -178,12 +177,13 @@ def _press(device: Device, cause: str, weight: float, now: float) -> None:
 
 def _note_learned(device: Device, now: float) -> None:
     device.record.unscored, device.record.unscorable = 0, None
+    _finish_enrolment(device, now)
+
+
+def _finish_enrolment(device: Device, now: float) -> None:
+    """Once the user has a profile, from this device or another."""
     if device.record.state == "enrolling" and device.user.enrolled:
-        _announce_enrolment(device, now)
-
-
-def _announce_enrolment(device: Device, now: float) -> None:
-    device.move("enrol", now, "profile_ready", "the owner's profile is ready, and guards this device")
+        device.move("enrol", now, "profile_ready", "the owner's profile is ready, and guards this device")
 
 
 def _count_machine_keys(device: Device, hop: Hop, now: float) -> None:

@@ -67,8 +67,7 @@ class Daemon:
         self.deliveries = Deliveries(
             self.database, self.metrics, config.integrations, self.share.leads, lambda: self.config.policy.monitor
         )
-        self.listeners = pipeline.listeners
-        self.listeners.append(self.deliveries.hear)
+        pipeline.listeners.append(self.deliveries.hear)
         self.metrics.gauge("stillyou_broker_connected", "1 while subscribed", lambda: self.ready)
         self.metrics.gauge("stillyou_store_failing", "1 while writes fail", lambda: bool(pipeline.store_trouble))
         self.metrics.gauge("stillyou_backlog", "Messages waiting to be scored", lambda: pipeline.inbox.backlog)

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, get_args
 
-METHODS = ("pin", "signature", "grip")
+MethodName = Literal["pin", "signature", "grip"]
+METHODS: tuple[MethodName, ...] = get_args(MethodName)
 SITE_NEEDED = 3  # other users with a grip credential, before a grip can be checked
 
 

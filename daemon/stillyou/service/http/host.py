@@ -1,11 +1,9 @@
 """What the HTTP side needs of the daemon that it runs in."""
 
-from collections.abc import Callable
 from typing import Protocol
 
 from stillyou.service.config import Config
 from stillyou.service.deliveries import Deliveries
-from stillyou.service.fleet import News
 from stillyou.service.metrics import Metrics
 from stillyou.service.pipeline import Pipeline
 
@@ -15,7 +13,6 @@ class Host(Protocol):
     pipeline: Pipeline
     metrics: Metrics
     deliveries: Deliveries
-    listeners: list[Callable[[News], None]]
 
     @property
     def ready(self) -> bool: ...

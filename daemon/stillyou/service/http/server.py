@@ -50,7 +50,7 @@ async def listening(daemon: Host) -> AsyncIterator[None]:
         except OSError as error:
             place = f"{settings.host}, port {settings.port} ({error.strerror})"
             raise Problem(f"cannot listen for HTTP on {place}; choose another with --http-port") from None
-        daemon.listeners.append(api.watch.hear)
+        daemon.pipeline.listeners.append(api.watch.hear)
         stack.callback(asyncio.create_task(api.watch.run()).cancel)
         stack.callback(api.watch.release_all)
         log.info("the console is at %s; 'stillyou console' signs you in", settings.address)

@@ -1,7 +1,7 @@
 """Making a link, opening one, and what a set-up link allows."""
 
 from contextlib import suppress
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from msgspec import Struct
 
@@ -11,11 +11,11 @@ from stillyou.service import views
 from stillyou.service.http import links
 from stillyou.service.http.routing import DEVICE, FULL, Call, Done, Request, Routes
 from stillyou.service.store import tokens
+from stillyou.verifiers.method import MethodName
 from stillyou.verifiers.method import method as answer_method
 
 route = Routes()
 
-Method = Literal["pin", "signature", "grip"]
 
 TOKENS = get_args(tokens.Scope)
 LINKS = tuple(tokens.LINK + scope for scope in tokens.TRADED_LASTS)
@@ -27,7 +27,7 @@ class LinkWanted(Request):
 
 
 class Offer(Struct):
-    method: Method
+    method: MethodName
     samples_needed: int
     set: bool
 
@@ -85,7 +85,7 @@ def show_setup(call: Call) -> SetUp:
 
 
 @route("PUT /v1/setup/{method}", ("setup",), cost=200, limit=2 * MAX_PHOTO_BYTES)
-def set_up(call: Call, method: Method, body: Samples) -> Done:
+def set_up(call: Call, method: MethodName, body: Samples) -> Done:
     """Set or replace the user's PIN, signature or grip."""
     if method not in _offered(call):
         raise BadMessage("method_not_offered", "the grip is off; policy.grip turns it on")
@@ -97,5 +97,5 @@ def _user(call: Call) -> str:
     return views.show_device(call.database, call.bearer.name, events=0).user
 
 
-def _offered(call: Call) -> tuple[Method, ...]:
+def _offered(call: Call) -> tuple[MethodName, ...]:
     return ("pin", "signature", "grip") if call.operator.config.policy.grip else ("pin", "signature")
