@@ -49,9 +49,8 @@ class Engine:
         if attempt := self.receive(target, kind, payload, now):
             others = (user.record.methods for user in self.users.values() if user is not target.user)
             outcome = attempt.check([methods["grip"] for methods in others if "grip" in methods])
-            answers.settle(target, attempt, outcome, now)
-            if isinstance(outcome, BadMessage):
-                raise outcome
+            if (refusal := answers.settle(target, attempt, outcome, now)) and refusal is outcome:
+                raise refusal  # an unusable sample; one that merely fails raises nothing
         self.decide()
         return self.take_events()
 
