@@ -9,10 +9,11 @@ from typing import Any, Self
 
 from msgspec import Struct, structs
 
-from .connection import Connection, Login, address, tls_context
+from .connection import Connection
 from .messages.control import Answer, Method, Pause, Status
 from .messages.events import DeviceState, Event, Refusal
 from .messages.wire import BadMessage, Payload, as_bytes, decode
+from .network import BrokerLogin, address, tls_context
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ class Client:
         host, port, tls = address(url, allow_plaintext=allow_plaintext)
         if ca_file and not tls:
             raise ValueError("ca_file needs a URL that starts with mqtts://")
-        login = Login(host, port, tls_context(ca_file) if tls else None, device, password)
+        login = BrokerLogin(host, port, tls_context(ca_file) if tls else None, device, password)
         self._root = f"{prefix}/{device}"
         will = f"{self._root}/in/status", _encode(Status(online=False, reason="connection_lost"))
         self._connection = Connection(login, f"{self._root}/out/#", self._receive, self._greet, will=will)

@@ -1,17 +1,12 @@
 """A lasting connection to an MQTT broker, shared by the daemon and by devices."""
 
 import asyncio
-import ipaddress
 import logging
 import random
 import secrets
-import ssl
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NoReturn
-from urllib.parse import urlsplit
 
 from amqtt.mqtt.connect import ConnectPacket, ConnectPayload, ConnectVariableHeader
 from amqtt.mqtt.disconnect import DisconnectPacket
@@ -21,6 +16,7 @@ from amqtt.mqtt.publish import PublishPacket
 from amqtt.mqtt.subscribe import SubscribePacket
 
 from .messages.packets import Packet, Splitter, read_publish
+from .network import BrokerLogin
 
 log = logging.getLogger(__name__)
 
@@ -29,60 +25,7 @@ READ_SIZE = 512 * 1024
 KEEPALIVE_SECONDS = 30  # how long the broker should bear with our own silence
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.1, 3.0
 
-_PORTS = {"mqtt": 1883, "mqtts": 8883}
 _REFUSALS = {1: "it does not speak MQTT 3.1.1", 2: "it rejects the client id", 3: "it is unavailable"}
-
-
-def address(url: str, *, allow_plaintext: bool) -> tuple[str, int, bool]:
-    """A broker's host and port, and whether it takes TLS. No error quotes the URL, which may hold a password."""
-    if "@" in url:
-        raise ValueError("the broker's URL may not hold a user name or password; a password comes from a file")
-    try:
-        parts = urlsplit(url)
-        host, port = parts.hostname, _PORTS[parts.scheme] if parts.port is None else parts.port
-        (host or "").encode("idna")  # as the resolver will
-    except (ValueError, KeyError):
-        host = None
-    if not host or not port or parts.scheme not in _PORTS or parts.path.strip("/") or parts.query or parts.fragment:
-        raise ValueError("the broker's URL must be mqtt://host:port or mqtts://host:port")
-    tls = parts.scheme == "mqtts"
-    if not (tls or allow_plaintext or is_loopback(host)):
-        raise ValueError(f"typing would travel to {host} unencrypted; use mqtts://, or set allow_plaintext")
-    return host, port, tls
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-@dataclass(frozen=True)
-class Login:
-    """Where a broker is, and who we are to it."""
-
-    host: str
-    port: int
-    tls: ssl.SSLContext | None
-    username: str | None
-    password: str | None = field(repr=False)
-
-
-def tls_context(
-    ca_file: str | Path | None, cert_file: str | None = None, key_file: str | None = None
-) -> ssl.SSLContext:
-    """Checks the broker's certificate and name against `ca_file`, or else against the system's authorities."""
-    try:
-        context = ssl.create_default_context(cafile=ca_file)
-    except OSError as error:
-        raise ValueError(f"cannot load the CA certificate {ca_file}: {error.strerror}") from None
-    try:
-        if cert_file:
-            context.load_cert_chain(cert_file, key_file, password="")  # never prompt for a passphrase
-    except OSError as error:
-        raise ValueError(f"cannot load the certificate {cert_file} with its key: {error.strerror}") from None
-    return context
 
 
 class Connection:
@@ -95,7 +38,7 @@ class Connection:
 
     def __init__(
         self,
-        login: Login,
+        login: BrokerLogin,
         subscription: str | None,
         on_message: Callable[[str, bytes, bool], None],
         on_connected: Callable[[bool], None],

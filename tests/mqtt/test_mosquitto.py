@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from rigs import free_port
 from rigs.mosquitto import DEPLOY, Mosquitto
 from rigs.mqtt import PASSWORDS, bare, device, eventually, header, linked, received
-from stillyou.connection import tls_context
 from stillyou.messages.packets import MAX_PACKET
+from stillyou.network import tls_context
 from stillyou.service.mqtt import accounts
 from stillyou.service.mqtt.accounts import grant, revoke
 from stillyou.service.mqtt.settings import BrokerSettings

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 import aiomqtt
 
-from stillyou.service.mqtt.link import Link
+from stillyou.service.mqtt.topics import DeviceTopics
 
 PASSWORDS = {"laptop": "laptop's secret", "phone": "phone's secret"}
 
@@ -21,7 +21,7 @@ async def eventually(condition, seconds=30):
 async def linked(settings, *, wait=True, **options):
     """A running link that keeps what it has `heard`, and its `changes` of connection."""
     heard, changes = [], []
-    link = Link(settings, lambda *message: heard.append(message), changes.append, **options)
+    link = DeviceTopics(settings, lambda *message: heard.append(message), changes.append, **options)
     link.heard, link.changes = heard, changes
     running = asyncio.create_task(link.run())
     try:

@@ -11,7 +11,7 @@ from rigs.hands import Person
 from rigs.web import INTRUDER, OWNER, Caller, Seat, unique
 from stillyou.demo.phone import Walker
 from stillyou.messages.events import moment
-from stillyou.service.http.backend import weigh
+from stillyou.service.http.site_routes import weigh
 from stillyou.verifiers.model import Model
 
 

@@ -14,9 +14,10 @@ from msgspec import Meta, field
 
 from stillyou.actions.base import Action, Failed, Name, Notice
 from stillyou.actions.remote import Remote
-from stillyou.connection import Connection, Login, address, tls_context
+from stillyou.connection import Connection
 from stillyou.messages.duration import Duration
 from stillyou.messages.events import DeviceState, State
+from stillyou.network import BrokerLogin, address, tls_context
 
 MONITORING = "monitoring"  # the state shown where nothing is enforced, so that no automation locks
 SHARE = 50  # devices published before the daemon's other work gets a turn
@@ -52,7 +53,7 @@ class _Bridge(Action):
         )
         if password and not settings.username:
             raise ValueError("a password needs a username")
-        login = Login(host, port, tls_context(settings.ca_file) if tls else None, settings.username, password)
+        login = BrokerLogin(host, port, tls_context(settings.ca_file) if tls else None, settings.username, password)
         self._settings, self._root = settings, f"stillyou-{settings.site}"
         self._status = f"{self._root}/status"
         self._connection = Connection(

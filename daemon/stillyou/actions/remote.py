@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from stillyou.actions.base import Action, Failed, Integration
-from stillyou.connection import is_loopback, tls_context
+from stillyou.network import is_loopback, tls_context
 
 if TYPE_CHECKING:
     import aiohttp

@@ -7,7 +7,7 @@ import msgspec
 
 from stillyou.agent.errors import Fault
 from stillyou.agent.settings import Settings
-from stillyou.connection import tls_context
+from stillyou.network import tls_context
 from stillyou.verifiers.model import BadModel, Model
 
 MAX_BYTES = 64 * 1024 * 1024

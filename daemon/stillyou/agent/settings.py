@@ -10,7 +10,7 @@ import platformdirs
 from msgspec import Meta, Struct, structs
 
 from stillyou.agent.errors import Fault
-from stillyou.connection import Login, address, tls_context
+from stillyou.network import BrokerLogin, address, tls_context
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -29,10 +29,10 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         if not self.url.startswith("http") or not _private(f"mqtt{daemon.scheme[4:]}://{daemon.netloc}"):
             raise ValueError("url must be https://host:port, or http:// on this machine")
 
-    def login(self) -> Login:
+    def login(self) -> BrokerLogin:
         host, port, tls = address(self.broker, allow_plaintext=False)
         try:
-            return Login(host, port, tls_context(self.ca_file) if tls else None, self.device, self.password())
+            return BrokerLogin(host, port, tls_context(self.ca_file) if tls else None, self.device, self.password())
         except ValueError as error:
             raise Fault(str(error)) from None
 

@@ -37,7 +37,7 @@ def link(
     state_dir: StateDir = None,
 ) -> None:
     """Print a link with which the device's user sets up a PIN or a signature. It works once, within an hour."""
-    from stillyou.connection import is_loopback
+    from stillyou.network import is_loopback
     from stillyou.service.http import links
 
     acting = operator(config, state_dir)

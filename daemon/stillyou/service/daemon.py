@@ -23,7 +23,7 @@ from stillyou.service.errors import Problem, StoreError
 from stillyou.service.fleet import Fleet, open_store
 from stillyou.service.http.server import listening
 from stillyou.service.metrics import Metrics
-from stillyou.service.mqtt.link import Link
+from stillyou.service.mqtt.topics import DeviceTopics
 from stillyou.service.pipeline import TICK, Pipeline
 from stillyou.service.publisher import Publisher
 from stillyou.service.share import Share
@@ -87,9 +87,9 @@ class Daemon:
         async with AsyncExitStack() as stack:
             stack.callback(self.database.close)
             stack.push_async_callback(self.deliveries.close)
-            link, publisher = await self._connect(stack)
+            topics, publisher = await self._connect(stack)
             await stack.enter_async_context(listening(self))
-            parts = [link.run(), publisher.run(), self.deliveries.run(), self._keep_house(), self._keep_time(link)]
+            parts = [topics.run(), publisher.run(), self.deliveries.run(), self._keep_house(), self._keep_time(topics)]
             if self._worker:
                 stack.push_async_callback(self._worker.leave)
                 parts.append(self._worker.run())
@@ -115,7 +115,7 @@ class Daemon:
         """A device's recent trust, as (time, trust). It is held in memory only."""
         return await self._worker.timeline(device) if self._worker else self.pipeline.timeline(device)
 
-    async def _connect(self, stack: AsyncExitStack) -> tuple[Link, Publisher]:
+    async def _connect(self, stack: AsyncExitStack) -> tuple[DeviceTopics, Publisher]:
         def on_connected(connected: bool) -> None:
             self.pipeline.set_connected(connected)
             if connected:
@@ -128,8 +128,8 @@ class Daemon:
 
                 broker = await stack.enter_async_context(EmbeddedBroker(settings.port, settings.prefix, self._admits))
                 settings, expel = broker.settings, broker.expel
-            link = Link(settings, self.pipeline.submit, on_connected, subscribe=not self.config.cluster)
-            publisher = Publisher(link, self.fleet, self.metrics, expel)
+            topics = DeviceTopics(settings, self.pipeline.submit, on_connected, subscribe=not self.config.cluster)
+            publisher = Publisher(topics, self.fleet, self.metrics, expel)
             if self.config.cluster and isinstance(self.share, Leases):
                 from stillyou.service.cluster import stream, worker
 
@@ -140,7 +140,7 @@ class Daemon:
             raise Problem(str(error)) from None
         self.pipeline.listeners.append(publisher.hear)
         self.pipeline.refusal_listeners.append(publisher.hear_refusal)
-        return link, publisher
+        return topics, publisher
 
     def _admits(self, name: str, password: str) -> bool:
         self.pipeline.sync()
@@ -148,10 +148,10 @@ class Daemon:
             return registry.admits(connection, name, password)
         return False
 
-    async def _keep_time(self, link: Link) -> NoReturn:
+    async def _keep_time(self, topics: DeviceTopics) -> NoReturn:
         while True:
             await asyncio.sleep(TICK)
-            await self.pipeline.run_deadlines(link.ping)
+            await self.pipeline.run_deadlines(topics.ping)
 
     async def _keep_house(self) -> NoReturn:
         """The watchdog is fed from the loop that scores, and only once it has been to the store."""

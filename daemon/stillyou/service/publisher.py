@@ -17,7 +17,7 @@ from stillyou.service.errors import StoreError
 from stillyou.service.fleet import Fleet, News
 from stillyou.service.inbox import Allowance
 from stillyou.service.metrics import Metrics
-from stillyou.service.mqtt.link import Link
+from stillyou.service.mqtt.topics import DeviceTopics
 from stillyou.service.share import partition_of
 from stillyou.service.store import history
 from stillyou.service.store.schema import devices
@@ -32,9 +32,9 @@ class Publisher:
     """`expel` throws an erased device off the broker, where the broker is the daemon's own."""
 
     def __init__(
-        self, link: Link, fleet: Fleet, metrics: Metrics, expel: Callable[[str], Awaitable[None]] | None
+        self, topics: DeviceTopics, fleet: Fleet, metrics: Metrics, expel: Callable[[str], Awaitable[None]] | None
     ) -> None:
-        self._link, self._fleet, self._metrics, self._expel = link, fleet, metrics, expel
+        self._topics, self._fleet, self._metrics, self._expel = topics, fleet, metrics, expel
         self._wake = asyncio.Event()
         self._states: dict[str, bytes] = {}
         self._refusals: list[tuple[str, bytes]] = []
@@ -91,7 +91,7 @@ class Publisher:
             self._unstated.clear()
         states, events = self._due_states(), self._due_events()
         refusals, self._refusals = self._refusals, []
-        await self._link.publish(
+        await self._topics.publish(
             *((device, "state", state) for device, state in states.items()),
             *((event.device, "event", msgspec.json.encode(event.public())) for event in events),
             *((device, "error", refusal) for device, refusal in refusals),
@@ -139,7 +139,7 @@ class Publisher:
             for name in self._fleet.erased(self._on_broker):
                 if self._expel:
                     await self._expel(name)
-                await self._link.publish((name, "state", b""))
+                await self._topics.publish((name, "state", b""))
                 del self._on_broker[name]
         except (ConnectionError, StoreError):
             self._erasures_due = True

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from stillyou.agent import control, settings
 from stillyou.agent.errors import Fault
-from stillyou.connection import Login
+from stillyou.network import BrokerLogin
 from stillyou.service import config
 from stillyou.service.errors import Problem
 from stillyou.service.mqtt import accounts
@@ -87,14 +87,14 @@ def _broker(daemon: config.Config | None, agent: settings.Settings | None) -> It
         yield Finding("broker", "bad", f"{error}; {fix}")
 
 
-async def _knock(broker: Login) -> None:
+async def _knock(broker: BrokerLogin) -> None:
     try:
         (await asyncio.open_connection(broker.host, broker.port))[1].close()
     except OSError:
         raise ConnectionError(f"nothing listens on the embedded broker's port, {broker.port}") from None
 
 
-def _external_broker(daemon: config.Config, account: Login, agent: settings.Settings | None) -> Iterator[Finding]:
+def _external_broker(daemon: config.Config, account: BrokerLogin, agent: settings.Settings | None) -> Iterator[Finding]:
     """Tried as a stranger, and as a device: one made for the purpose, or else this desktop's."""
     broker, name, password = daemon.broker, f"doctor-{secrets.token_hex(4)}", secrets.token_hex(20)
 

@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import NamedTuple
 
-from stillyou.connection import Connection, Login
+from stillyou.connection import Connection
+from stillyou.network import BrokerLogin
 
 ARRIVAL_SECONDS = 5.0
 STRAGGLER_SECONDS = 0.5  # for what should not arrive, once what should has
@@ -20,7 +21,7 @@ class Reach(NamedTuple):
 
 
 @asynccontextmanager
-async def connected(login: Login, pattern: str | None, heard: set[str]) -> AsyncIterator[Connection]:
+async def connected(login: BrokerLogin, pattern: str | None, heard: set[str]) -> AsyncIterator[Connection]:
     """Notes topics and never payloads. It leaves no will, so a device's own agent is not reported."""
     up = asyncio.Event()
     connection = Connection(login, pattern, lambda topic, *_: heard.add(topic), lambda _: up.set())
@@ -35,13 +36,13 @@ async def connected(login: Login, pattern: str | None, heard: set[str]) -> Async
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def reach(prefix: str, name: str, device: Login, daemon: Login | None) -> Reach:
+async def reach(prefix: str, name: str, device: BrokerLogin, daemon: BrokerLogin | None) -> Reach:
     """Empty messages go to the device's own topics, and to those of one that does not exist."""
     own, other = f"{prefix}/{name}", f"{prefix}/doctor-{secrets.token_hex(4)}"
     by_device, by_daemon = set[str](), set[str]()
     async with AsyncExitStack() as stack:
 
-        async def say(login: Login, topic: str) -> None:
+        async def say(login: BrokerLogin, topic: str) -> None:
             with suppress(ConnectionError, TimeoutError):  # some brokers hang up on what they forbid
                 async with connected(login, None, set()) as connection:
                     await asyncio.wait_for(connection.publish(topic, b"{}"), ARRIVAL_SECONDS)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from stillyou.connection import address
+from stillyou.network import address
 
 
 class ClusterSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

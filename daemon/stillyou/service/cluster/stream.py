@@ -13,7 +13,7 @@ from nats.aio.subscription import Subscription
 from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, StorageType, StreamConfig
 from nats.js.errors import NotFoundError
 
-from stillyou.connection import tls_context
+from stillyou.network import tls_context
 from stillyou.service.cluster.settings import ClusterSettings
 from stillyou.service.mqtt.settings import BrokerSettings
 

@@ -14,8 +14,8 @@ from aiohttp import web
 from stillyou.decision.engine import NAME, check_names
 from stillyou.messages.wire import MAX_BYTES, BadMessage, decode, too_large
 from stillyou.service import clock
-from stillyou.service.http import backend, console, gateway, sessions
-from stillyou.service.http.host import Host
+from stillyou.service.http import console, gateway, link_routes, site_routes
+from stillyou.service.http.daemon_parts import DaemonParts
 from stillyou.service.http.routing import PASSWORD, Call, Route
 from stillyou.service.http.watch import Watch
 from stillyou.service.inbox import Allowance
@@ -26,7 +26,7 @@ from stillyou.service.store.tokens import OPERATORS, Bearer
 audit = logging.getLogger("stillyou.audit")
 audit.setLevel(logging.INFO)  # whatever the log level
 
-ROUTES = [*console.route, *backend.route, *gateway.route, *sessions.route]
+ROUTES = [*console.route, *site_routes.route, *gateway.route, *link_routes.route]
 
 # Bursts, and rates a second
 OPERATOR_RATE, DEVICE_RATE, FAILURE_RATE = (10_000, 2000.0), (2000, 100.0), (30, 1.0)
@@ -39,7 +39,7 @@ TOO_MANY = BadMessage("flood", "too many requests; wait a moment")
 
 
 class Api:
-    def __init__(self, daemon: Host, operator: Operator) -> None:
+    def __init__(self, daemon: DaemonParts, operator: Operator) -> None:
         self.daemon, self.operator, self.watch = daemon, operator, Watch(operator.database)
         self._allowances: dict[tuple[Any, ...], Allowance] = {}
         self._swept = clock.now()

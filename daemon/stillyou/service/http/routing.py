@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from stillyou.service.http.host import Host
+from stillyou.service.http.daemon_parts import DaemonParts
 from stillyou.service.http.watch import Watch
 from stillyou.service.operator import Operator
 from stillyou.service.store.database import Database
@@ -33,7 +33,7 @@ class Request(msgspec.Struct, forbid_unknown_fields=True):
 class Call:
     """Who is asking, and what a handler may use."""
 
-    daemon: Host
+    daemon: DaemonParts
     operator: Operator
     watch: Watch
     bearer: Bearer

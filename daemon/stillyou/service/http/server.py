@@ -15,8 +15,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from stillyou.service.errors import Problem
 from stillyou.service.http import openapi
 from stillyou.service.http.api import ROUTES, Api
-from stillyou.service.http.border import Border
-from stillyou.service.http.host import Host
+from stillyou.service.http.daemon_parts import DaemonParts
+from stillyou.service.http.middleware import RequestRules
 from stillyou.service.http.settings import HttpSettings
 from stillyou.service.operator import Operator
 
@@ -29,7 +29,7 @@ _parser_log = logging.Logger("aiohttp", logging.CRITICAL)  # its complaints quot
 
 
 @asynccontextmanager
-async def listening(daemon: Host) -> AsyncIterator[None]:
+async def listening(daemon: DaemonParts) -> AsyncIterator[None]:
     settings = daemon.config.http
     api = Api(daemon, Operator(daemon.config))
     runner = web.AppRunner(
@@ -70,7 +70,7 @@ def _tls(settings: HttpSettings) -> ssl.SSLContext | None:
     return context
 
 
-def _application(daemon: Host, api: Api) -> web.Application:
+def _application(daemon: DaemonParts, api: Api) -> web.Application:
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
@@ -86,9 +86,9 @@ def _application(daemon: Host, api: Api) -> web.Application:
         return web.json_response(daemon.deliveries.public_keys())
 
     shared = {"/stillyou.js", *(route.path for route in ROUTES if "device" in route.scopes)}
-    border = Border(daemon.config.http, shared)
-    app = web.Application(middlewares=[border.middleware()])
-    app.on_response_prepare.append(border.sign)
+    rules = RequestRules(daemon.config.http, shared)
+    app = web.Application(middlewares=[rules.middleware()])
+    app.on_response_prepare.append(rules.add_headers)
     app.add_routes(web.get(f"/{handler.__name__}", handler) for handler in (healthz, readyz, metrics))
     app.router.add_get("/.well-known/jwks.json", signing_keys)
     app.router.add_get("/openapi.json", _openapi)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from stillyou.connection import is_loopback
+from stillyou.network import is_loopback
 
 HOST = r"[a-z0-9_.-]+|\[[0-9a-f:.]+\]"
 _ORIGIN = re.compile(rf"(https?)://({HOST})(?::(\d{{1,5}}))?/?")

@@ -23,10 +23,10 @@ from amqtt.mqtt.packet import MQTTFixedHeader
 from amqtt.mqtt.pingresp import PingRespPacket
 from amqtt.mqtt.suback import SubackPacket
 
-from stillyou.connection import Login
 from stillyou.messages.packets import Packet, Splitter, read_publish
+from stillyou.network import BrokerLogin
 
-from .sessions import MAX_SUBSCRIPTIONS, Message, Session, Sessions
+from .sessions import MAX_SUBSCRIPTIONS, MqttSession, MqttSessions, Publication
 from .settings import DAEMON_USER, BrokerSettings
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ _GARBLED = (AMQTTError, CodecError, MQTTError, NoDataError, struct.error)
 class _OwnSettings(BrokerSettings, frozen=True, dict=True):
     """Carries the daemon's password outside its fields, where no config can set it and no `repr` shows it."""
 
-    def login(self) -> Login:
+    def login(self) -> BrokerLogin:
         password = vars(self).setdefault("password", secrets.token_urlsafe())
         return replace(super().login(), username=DAEMON_USER, password=password)
 
@@ -61,7 +61,7 @@ class EmbeddedBroker:
         self.settings: BrokerSettings = _OwnSettings(port=port, prefix=prefix)
         self._password = (self.settings.login().password or "").encode()
         self._admits = admits
-        self._sessions = Sessions(prefix)
+        self._sessions = MqttSessions(prefix)
         self._clients: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
@@ -117,17 +117,19 @@ class EmbeddedBroker:
             return secrets.compare_digest(password.encode(), self._password)
         return self._admits(user, password)
 
-    def _welcome(self, hello: ConnectPacket, writer: asyncio.StreamWriter) -> Session:
+    def _welcome(self, hello: ConnectPacket, writer: asyncio.StreamWriter) -> MqttSession:
         session, resumed = self._sessions.open(hello.username, hello.client_id, lasting=not hello.clean_session_flag)
         session.writer = writer
         if hello.will_flag:
-            session.will = Message(hello.will_topic or "", bytes(hello.will_message or b""), hello.will_qos)
+            session.will = Publication(hello.will_topic or "", bytes(hello.will_message or b""), hello.will_qos)
         session.write(ConnackPacket.build(int(resumed), CONNECTION_ACCEPTED).to_bytes())
         for packet_id, message in session.unacknowledged.items():
             session.transmit(packet_id, message, again=True)
         return session
 
-    async def _packets(self, session: Session, reader: asyncio.StreamReader, keepalive: int) -> AsyncIterator[Packet]:
+    async def _packets(
+        self, session: MqttSession, reader: asyncio.StreamReader, keepalive: int
+    ) -> AsyncIterator[Packet]:
         """A client's packets, a fair share at a time, and no faster than the daemon takes them."""
         splitter = Splitter()
         while True:
@@ -143,7 +145,7 @@ class EmbeddedBroker:
                         await daemon.writer.drain()
             await asyncio.sleep(0)
 
-    async def _handle(self, session: Session, first: int, body: bytes) -> bool:
+    async def _handle(self, session: MqttSession, first: int, body: bytes) -> bool:
         """Act on one packet, and say whether the connection goes on."""
         match first >> 4:
             case kinds.PUBLISH:
@@ -152,7 +154,7 @@ class EmbeddedBroker:
                 if qos == 3 or "#" in topic or "+" in topic or len(topic) > 512:
                     return False
                 if packet_id not in session.unreleased:
-                    self._sessions.publish(session.user, Message(topic, payload, qos, bool(first & 1)))
+                    self._sessions.publish(session.user, Publication(topic, payload, qos, bool(first & 1)))
                 if qos == 2:
                     session.unreleased.add(packet_id)
                 if qos:

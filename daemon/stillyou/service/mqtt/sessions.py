@@ -18,7 +18,7 @@ MAX_UNACKNOWLEDGED = 1000
 MAX_UNSENT_BYTES = 1024 * 1024
 
 
-class Message(NamedTuple):
+class Publication(NamedTuple):
     topic: str
     payload: bytes
     qos: int
@@ -34,25 +34,25 @@ def matches(pattern: str, topic: str) -> bool:
 
 
 @dataclass(eq=False)
-class Session:
+class MqttSession:
     """One client of one user. A `lasting` session outlives its connection and keeps QoS 1 messages for its return."""
 
     user: str
     client_id: str
     lasting: bool
     writer: asyncio.StreamWriter | None = None
-    will: Message | None = None
+    will: Publication | None = None
     subscriptions: dict[str, int] = field(default_factory=dict)
-    unacknowledged: dict[int, Message] = field(default_factory=dict)
+    unacknowledged: dict[int, Publication] = field(default_factory=dict)
     unreleased: set[bytes] = field(default_factory=set)  # the ids of its QoS 2 messages, to pass each on once
     packet_id: int = 0
 
-    def offer(self, message: Message) -> None:
+    def offer(self, message: Publication) -> None:
         granted = [qos for pattern, qos in self.subscriptions.items() if matches(pattern, message.topic)]
         if granted:
             self.send(message._replace(qos=min(message.qos, max(granted))))
 
-    def send(self, message: Message) -> None:
+    def send(self, message: Publication) -> None:
         self.packet_id = self.packet_id % 65535 + 1
         if message.qos and self.lasting:
             self.unacknowledged[self.packet_id] = message
@@ -60,7 +60,7 @@ class Session:
                 del self.unacknowledged[next(iter(self.unacknowledged))]
         self.transmit(self.packet_id, message)
 
-    def transmit(self, packet_id: int, message: Message, *, again: bool = False) -> None:
+    def transmit(self, packet_id: int, message: Publication, *, again: bool = False) -> None:
         if self.writer:
             topic, payload, qos, retain = message
             self.write(PublishPacket.build(topic, payload, packet_id if qos else None, again, qos, retain).to_bytes())
@@ -76,18 +76,18 @@ class Session:
             self.writer.write(packet)
 
 
-class Sessions:
+class MqttSessions:
     """Sessions are kept by user, and a message is offered only to the daemon and to the device that its topic names."""
 
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix + "/"
-        self._sessions: defaultdict[str, dict[str, Session]] = defaultdict(dict)
-        self._retained: defaultdict[str, dict[str, Message]] = defaultdict(dict)
+        self._sessions: defaultdict[str, dict[str, MqttSession]] = defaultdict(dict)
+        self._retained: defaultdict[str, dict[str, Publication]] = defaultdict(dict)
 
-    def of(self, user: str) -> list[Session]:
+    def of(self, user: str) -> list[MqttSession]:
         return list(self._sessions.get(user, {}).values())
 
-    def open(self, user: str, client_id: str, *, lasting: bool) -> tuple[Session, bool]:
+    def open(self, user: str, client_id: str, *, lasting: bool) -> tuple[MqttSession, bool]:
         """The session for a new connection, and whether it was there before."""
         sessions = self._sessions[user]
         if old := sessions.get(client_id):
@@ -98,10 +98,10 @@ class Sessions:
             oldest = min(sessions.values(), key=lambda session: session.writer is not None)
             oldest.lasting = False
             self.close(oldest)
-        sessions[client_id] = Session(user, client_id, lasting and user != DAEMON_USER)
+        sessions[client_id] = MqttSession(user, client_id, lasting and user != DAEMON_USER)
         return sessions[client_id], False
 
-    def close(self, session: Session) -> None:
+    def close(self, session: MqttSession) -> None:
         """End a session's connection, and publish its will unless that was withdrawn."""
         if session.writer:
             session.writer.transport.abort()
@@ -122,7 +122,7 @@ class Sessions:
         for user in list(self._sessions):
             self.forget(user)
 
-    def publish(self, user: str, message: Message) -> None:
+    def publish(self, user: str, message: Publication) -> None:
         """Pass a message on if its sender may write there. MQTT 3.1.1 has no way to say no."""
         device, side = self._place(message.topic)
         if (device, side) == (user, "in"):
@@ -138,7 +138,7 @@ class Sessions:
         for session in readers:
             session.offer(message._replace(retain=False))
 
-    def subscribe(self, session: Session, pattern: str, qos: int) -> int:
+    def subscribe(self, session: MqttSession, pattern: str, qos: int) -> int:
         """The QoS granted, or MQTT's code for a refusal."""
         allowed = session.user == DAEMON_USER or self._place(pattern) == (session.user, "out")
         if not allowed or len(session.subscriptions.keys() - {pattern}) >= MAX_SUBSCRIPTIONS:
@@ -146,7 +146,7 @@ class Sessions:
         session.subscriptions[pattern] = min(qos, 1)
         return session.subscriptions[pattern]
 
-    def send_retained(self, session: Session, pattern: str) -> None:
+    def send_retained(self, session: MqttSession, pattern: str) -> None:
         for device in self._retained if session.user == DAEMON_USER else [session.user]:
             for message in self._retained.get(device, {}).values():
                 if pattern in session.subscriptions and matches(pattern, message.topic):

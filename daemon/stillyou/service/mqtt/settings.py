@@ -7,7 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from stillyou.connection import Login, address, tls_context
+from stillyou.network import BrokerLogin, address, tls_context
 
 PASSWORD_VARIABLE = "STILLYOU_BROKER_PASSWORD"
 DAEMON_USER = "stillyou.daemon"  # no device's name has a dot
@@ -38,12 +38,12 @@ class BrokerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         if self.manage_accounts and not self.url:
             raise ValueError("manage_accounts needs the url of a Mosquitto broker")
 
-    def login(self) -> Login:
+    def login(self) -> BrokerLogin:
         """Reads the files that the settings name. A `ValueError` says which of them is at fault."""
         host, port, tls = address(self.url or f"mqtt://127.0.0.1:{self.port}", allow_plaintext=self.allow_plaintext)
         context = tls_context(self.ca_file, self.cert_file, self.key_file) if tls else None
         password = self._password()
-        return Login(host, port, context, self.username or (DAEMON_USER if password else None), password)
+        return BrokerLogin(host, port, context, self.username or (DAEMON_USER if password else None), password)
 
     def _password(self) -> str | None:
         if not self.password_file:

@@ -8,7 +8,7 @@ from stillyou.service.metrics import Metrics
 from stillyou.service.pipeline import Pipeline
 
 
-class Host(Protocol):
+class DaemonParts(Protocol):
     config: Config
     pipeline: Pipeline
     metrics: Metrics

@@ -54,7 +54,7 @@ async def test_it_resubscribes_after_a_restart_and_logs_each_cause_once(mosquitt
 
 
 async def test_a_silent_broker_is_left_and_fails_what_it_has_not_acknowledged(mosquitto, caplog, monkeypatch):
-    monkeypatch.setattr("stillyou.service.mqtt.link.PING_SECONDS", 0.3)
+    monkeypatch.setattr("stillyou.service.mqtt.topics.PING_SECONDS", 0.3)
     async with linked(mosquitto.settings) as link:
         mosquitto.freeze()
         with pytest.raises(ConnectionError):
@@ -65,7 +65,7 @@ async def test_a_silent_broker_is_left_and_fails_what_it_has_not_acknowledged(mo
 
 
 async def test_a_stall_of_our_own_is_not_the_brokers_silence(embedded, monkeypatch):
-    monkeypatch.setattr("stillyou.service.mqtt.link.PING_SECONDS", 0.1)
+    monkeypatch.setattr("stillyou.service.mqtt.topics.PING_SECONDS", 0.1)
     async with linked(embedded.settings) as link:
         time.sleep(0.5)  # noqa: ASYNC251
         await asyncio.sleep(0.3)

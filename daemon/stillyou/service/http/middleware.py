@@ -9,8 +9,8 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from stillyou.connection import is_loopback
 from stillyou.messages.wire import BadMessage
+from stillyou.network import is_loopback
 from stillyou.service import logs
 from stillyou.service.errors import NotFound, Problem, StoreError
 from stillyou.service.http.openapi import Error
@@ -44,7 +44,7 @@ _HOST = re.compile(rf"({HOST})(:\d{{1,5}})?")
 _ADDRESS = re.compile(r"[\d.]+|.*:.*")
 
 
-class Border:
+class RequestRules:
     """Pages of the configured origins may use the `shared` paths, and frame the challenge page."""
 
     def __init__(self, settings: HttpSettings, shared: Collection[str]) -> None:
@@ -64,7 +64,7 @@ class Border:
 
         return guard
 
-    async def sign(self, request: web.Request, response: web.StreamResponse) -> None:
+    async def add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
         framers = " ".join(self._origins) if request.path == "/challenge" else ""
         headers = response.headers
         headers["Content-Security-Policy"] = POLICY + (framers or "'none'")

@@ -11,7 +11,7 @@ from .settings import BrokerSettings
 PING_SECONDS = 3.0
 
 
-class Link:
+class DeviceTopics:
     """Calls `on_message(device, kind, payload)` for each live message on `<prefix>/<device>/in/<kind>`.
 
     `on_connected(True)` means subscribed. An exception from either callback ends `run()`.
