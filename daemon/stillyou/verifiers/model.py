@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import msgspec
 
@@ -13,6 +13,9 @@ import onnxruntime
 
 SHIPPED = Path(__file__).parents[1] / "models"
 PARTS = {".onnx", ".npy", ".json"}
+SETTINGS = "model.json"
+
+T = TypeVar("T", bound=msgspec.Struct)
 
 
 class BadModel(ValueError):
@@ -53,6 +56,16 @@ class Model:
         for name, content in self.files.items():
             (folder / name).write_bytes(content)
         (folder / "id").write_text(self.id + "\n")
+
+    def settings(self, shape: type[T]) -> T:
+        """The format tag, and the constants that give this model's scores their meaning.
+
+        The first release's models have no such file, so the defaults of `shape` are their constants, and never change.
+        """
+        try:
+            return msgspec.json.decode(self.files.get(SETTINGS, b"{}"), type=shape)
+        except msgspec.DecodeError as error:
+            raise BadModel(f"this version of stillyou cannot run the model in {self.origin}: {error}") from None
 
     def graph(self, name: str) -> onnxruntime.InferenceSession:
         """One of the model's ONNX graphs, on one thread."""
