@@ -3,9 +3,11 @@
 import base64
 import json
 import secrets
+import signal
 import time
 import urllib.error
 import urllib.request
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from rigs import shared
@@ -55,6 +57,15 @@ class Caller:
 
 def operator(daemon, scope="full", name=None):
     return Caller(daemon.url, tokens.issue_named(daemon.operator.database, scope, name or unique("ops"), None).token)
+
+
+@contextmanager
+def hung(daemon):
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
 
 
 def unique(stem):

@@ -7,31 +7,35 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from rigs import until
-from rigs.web import OWNER, Seat, press, rows_of
+from rigs.web import OWNER, Seat, hung, press, rows_of
 from stillyou.demo.typist import Typist
 from stillyou.service.http.api import TOO_OFTEN
 
 PRIVATE = """
-<input class=private type=password>
-<input class=private autocomplete=one-time-code>
-<input class=private autocomplete="billing cc-number">
-<input class=private autocomplete=new-password>
-<input class=private name=cardNumber>
-<input class=private name=user_otp>
-<input class=private name=api_key>
-<input class=private aria-label=Password>
-<input class=private placeholder="6-digit code">
-<label>Card number <input class=private></label>
-<b id=words>Recovery phrase</b><textarea class=private aria-labelledby=words></textarea>
-<input class=private inputmode=numeric>
-<input class=private style="-webkit-text-security: disc">
-<input class=private type=password id=shown>
+<label>Card number</label> <input class=private name=ccnum>
+<input class=private name=pw>
+<label>SMS code <input class=private></label>
+<label>Geheimzahl <input class=private></label>
+<input class=private type=email data-stillyou>
+<input class=private type=password data-stillyou>
+<input class=private type=password data-stillyou id=shown>
+<input class=private data-stillyou autocomplete="billing cc-number">
+<input class=private type=search style="-webkit-text-security: disc">
+<form data-stillyou><input class=private></form>
 <textarea class=private data-private></textarea>
+<textarea class=private autocomplete=one-time-code></textarea>
 <div data-private><p class=private contenteditable>.</p></div>
-<div data-private id=open></div><div id=closed></div>
+<p class=private contenteditable style="-webkit-text-security: disc">.</p>
+<p class=private contenteditable role=textbox aria-multiline=false>.</p>
 """
-PAGE = """<!doctype html><textarea id=prose></textarea>
-<input name=shipping_note placeholder="Your opinion"><p id=rich contenteditable>.</p>%s
+PROSE = """
+<textarea id=prose class=prose></textarea>
+<label>Message on the gift card <textarea class=prose></textarea></label>
+<input class=prose type=search>
+<input class=prose name=subject data-stillyou>
+<p class=prose contenteditable>.</p>
+"""
+PAGE = """<!doctype html>%s<div id=scratch></div>
 <script type=module>
 import { watch } from "%s/stillyou.js";
 window.heard = [];
@@ -50,7 +54,7 @@ def host(daemon, seat, site):
 
     class Site(BaseHTTPRequestHandler):
         def do_GET(self):
-            body = PAGE % (PRIVATE, daemon.url)
+            body = PAGE % (PROSE + PRIVATE, daemon.url)
             if self.path == "/token":
                 given.append(Seat(seat.admin, name=seat.name))
                 body = json.dumps({"name": seat.name, "token": given[-1].token})
@@ -83,35 +87,85 @@ def sent(page, kind):
     return bodies
 
 
-def test_private_fields_send_nothing(page):
+def captured(page, typing):
+    """The codes that the page sends for what `typing` does."""
     bodies = sent(page, "keys")
-    page.evaluate("shown.type = 'text'")
-    for field in page.locator(".private").all():
-        field.focus()
-        page.keyboard.type("zz")
-    for mode, field in {"open": "<input>", "closed": "<input type=password>"}.items():
-        attach = "(host, [mode, field]) => (window.root = host.attachShadow({ mode })).innerHTML = field"
-        page.locator(f"#{mode}").evaluate(attach, [mode, field])
-        page.evaluate("root.firstChild.focus()")
-        page.keyboard.type("zz")
-        assert page.evaluate("root.firstChild.value") == "zz"
-    page.evaluate("document.activeElement.blur()")
-    page.keyboard.type("zz")
-    page.dispatch_event("#prose", "keydown", {"code": "KeyZ"})
-    page.evaluate("guard.flush()")
-    assert bodies == []
+    typing()
+    page.evaluate("guard.flush().then(guard.flush)")
+    return [code for body in bodies for code in body["code"]]
 
-    for field, letter in {"#prose": "a", "[name=shipping_note]": "b", "#rich": "c"}.items():
-        page.locator(field).press(letter)
-    page.evaluate("guard.flush()")
-    page.evaluate("guard.flush()")
-    assert [code for body in bodies for code in body["code"]] == ["KeyA", "KeyB", "KeyC"]
+
+def test_only_fields_for_prose_are_captured(page):
+    def type_in(selector):
+        for field in page.locator(selector).all():
+            field.press("z")
+
+    page.evaluate("shown.type = 'text'")
+    assert captured(page, lambda: type_in(".private")) == []
+    page.evaluate("document.activeElement.blur()")
+    assert captured(page, lambda: page.keyboard.press("z")) == []
+    assert captured(page, lambda: page.dispatch_event("#prose", "keydown", {"code": "KeyZ"})) == []
+    assert captured(page, lambda: type_in(".prose")) == ["KeyZ"] * 5
     assert "Key" not in page.evaluate("JSON.stringify([sessionStorage, localStorage, document.cookie])")
+
+
+def test_every_digit_is_one_key(page):
+    keys = ["4", "1", "Numpad7", "Shift+Digit9", "a"]
+    codes = captured(page, lambda: [page.keyboard.press(key) for key in keys])
+    assert codes == ["Digit0"] * 3 + ["ShiftLeft", "Digit0", "KeyA"]
+
+
+def test_privacy_is_judged_through_shadow_hosts(page):
+    attach = """([around, mode, inside]) => {
+        scratch.innerHTML = around;
+        const root = scratch.querySelector("x-field").attachShadow({ mode });
+        root.innerHTML = inside;
+        window.field = root.querySelector("input, textarea, [contenteditable]") ?? scratch.querySelector("textarea");
+        if (field.type === "password") field.type = "text";
+        field.focus();
+    }"""
+    for *component, codes in [
+        ("<x-field></x-field>", "open", "<input type=password>", []),
+        ("<x-field data-private></x-field>", "open", "<textarea></textarea>", []),
+        ("<x-field><textarea></textarea></x-field>", "open", "<p data-private><slot></slot></p>", []),
+        ("<x-field></x-field>", "closed", "<textarea></textarea>", []),
+        ("<p contenteditable>.<x-field></x-field>.</p>", "closed", "<input>", []),
+        ("<x-field></x-field>", "open", "<div contenteditable><p data-private>.</p></div>", []),
+        ("<x-field></x-field>", "open", "<div contenteditable><p>.</p></div>", ["KeyZ"]),
+        ("<x-field></x-field>", "open", "<textarea></textarea>", ["KeyZ"]),
+    ]:
+        page.evaluate(attach, component)
+        assert captured(page, lambda: page.keyboard.press("z")) == codes, component
+        assert "z" in page.evaluate("field.value ?? field.textContent")
+
+
+def test_privacy_is_judged_at_the_caret(page):
+    editor = """<div contenteditable><p id=plain>one</p><p id=secret data-private>two</p>
+        <p><b id=inline data-private>three</b><i id=after>four</i></p>
+        <p id=masked style="-webkit-text-security: disc">five</p></div>"""
+    page.evaluate("editor => { scratch.innerHTML = editor; scratch.firstChild.focus() }", editor)
+    for part, offset, codes in [("secret", 1, []), ("masked", 1, []), ("after", 0, []), ("plain", 1, ["KeyZ"])]:
+        page.evaluate(f"getSelection().collapse({part}.firstChild, {offset})")
+        assert captured(page, lambda: page.keyboard.press("z")) == codes, part
+    assert page.inner_text("#inline") == "threez"  # the caret was just outside it
 
 
 def test_a_site_without_onerror_is_warned(page, daemon):
     with page.expect_console_message(lambda line: "must give { name, token }" in line.text):
         page.evaluate(f"import('{daemon.url}/stillyou.js').then(({{ watch }}) => void watch({{ token: 'sy_a' }}))")
+
+
+def test_onerror_tells_of_a_hung_daemon_but_not_of_a_reload(page, daemon):
+    errors = []
+    page.expose_function("report", lambda: errors.append(1))
+    page.evaluate("void (heard.push = report)")
+    ready(page.reload() and page)
+    assert not errors
+    with hung(daemon):
+        page.keyboard.press("a")
+        page.wait_for_function("heard.includes('error')")
+    page.evaluate("guard.state = null")
+    ready(page)  # the state is told again
 
 
 def test_times_arrive_as_typed(page):

@@ -85,7 +85,8 @@ def _application(daemon: DaemonParts, api: Api) -> web.Application:
     async def signing_keys(_: web.Request) -> web.Response:
         return web.json_response(daemon.deliveries.public_keys())
 
-    shared = {"/stillyou.js", *(route.path for route in ROUTES if "device" in route.scopes)}
+    client = ("/stillyou.js", *(f"/client/{part.name}" for part in (WEB / "client").iterdir()))
+    shared = {*client, *(route.path for route in ROUTES if "device" in route.scopes)}
     rules = RequestRules(daemon.config.http, shared)
     app = web.Application(middlewares=[rules.middleware()])
     app.on_response_prepare.append(rules.add_headers)
