@@ -88,10 +88,10 @@ def give_profile(device, kind="keys"):
 def enrol(operator, count, kind):
     """Each device has its own user, with a copy of one simulated owner's profile."""
     names = [login.device for login in operator.add([f"device-{index}" for index in range(count)])]
-    fleet = operator.fleet()
-    for device in map(fleet.device, names):
+    work = operator.unit_of_work()
+    for device in map(work.device, names):
         give_profile(device, kind)
-    fleet.commit(list(fleet.engine.devices.values()))
+    work.commit(list(work.engine.devices.values()))
     return names
 
 

@@ -76,7 +76,7 @@ def test_an_outage_is_told_and_an_unlock_in_it_is_reported_later_and_teaches_not
         desktop.start_agent()
         assert laptop.wait("cleared")["method"] == "system"
         assert (desktop.locks, desktop.locked) == (1, False)
-        assert daemon.operator.fleet().device(laptop.name).record.lesson is None
+        assert daemon.operator.unit_of_work().device(laptop.name).record.lesson is None
 
 
 def test_monitor_mode_neither_locks_nor_notifies(daemon, desktop, request):
@@ -209,7 +209,7 @@ def test_a_closed_lid_and_a_logout_are_ordinary(daemon, desktop, laptop):
     desktop.set("", MANAGER, PreparingForSleep=True)
     until(lambda: not desktop.inhibitors)
     assert not desktop.status()["connected"]
-    until(lambda: not daemon.operator.fleet().device(laptop.name).record.online)
+    until(lambda: not daemon.operator.unit_of_work().device(laptop.name).record.online)
     desktop.set("", MANAGER, PreparingForSleep=False)
     until(lambda: desktop.inhibitors and desktop.status()["connected"])
     desktop.x_server.terminate()

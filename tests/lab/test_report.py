@@ -28,15 +28,15 @@ def operator(tmp_path):
 @pytest.fixture
 def pilot(operator):
     """The laptop has raised three alarms. Returns their numbers."""
-    fleet = operator.fleet()
-    laptop, desk = fleet.device("laptop"), Desk(fleet.engine)
+    work = operator.unit_of_work()
+    laptop, desk = work.device("laptop"), Desk(work.engine)
     desk.now = clock.now()
     desk.enrol().type(OWNER, 500)
     for _ in range(3):
         desk.alarm(style=INTRUDER)
         desk.wait(120)
-    fleet.engine.journal.events += desk.events
-    fleet.commit([laptop])
+    work.engine.journal.events += desk.events
+    work.commit([laptop])
     return [event.seq for event in desk.events if event.type == "reauth"]
 
 

@@ -6,18 +6,18 @@ from stillyou.demo.typist import Typist
 from stillyou.messages.wire import as_bytes
 from stillyou.service import clock
 from stillyou.service.config import Config
-from stillyou.service.fleet import Fleet
 from stillyou.service.metrics import Metrics
 from stillyou.service.operator import Operator
 from stillyou.service.pipeline import IDLE, Pipeline
 from stillyou.service.store.database import FILE
+from stillyou.service.store.unit_of_work import UnitOfWork
 
 
 def pipeline_for(folder, *devices):
     operator = Operator(Config(state_dir=folder))
     operator.add(devices)
     operator.database.be_impatient()
-    return Pipeline(Fleet(operator.database, Engine(), announce=False), Metrics(operator.database), 1e6)
+    return Pipeline(UnitOfWork(operator.database, Engine(), announce=False), Metrics(operator.database), 1e6)
 
 
 async def test_a_challenge_that_could_not_be_told_does_not_run_out(tmp_path, monkeypatch):

@@ -9,10 +9,10 @@ from stillyou.decision.engine import Engine
 from stillyou.service import clock, views
 from stillyou.service.config import Config
 from stillyou.service.errors import StoreError
-from stillyou.service.fleet import Fleet
 from stillyou.service.operator import Operator
 from stillyou.service.store import history, registry, schema, tokens
 from stillyou.service.store.database import FILE, Database
+from stillyou.service.store.unit_of_work import UnitOfWork
 
 
 def test_the_migrations_make_todays_tables_in_a_private_folder(tmp_path):
@@ -42,11 +42,11 @@ def test_a_newer_format_is_refused(tmp_path):
 def test_a_write_from_an_outdated_copy_is_refused_with_its_events(tmp_path):
     operator = Operator(Config(state_dir=tmp_path))
     operator.add(["laptop"])
-    fleet = Fleet(operator.database, Engine(), announce=False)
-    device = fleet.device("laptop")
+    work = UnitOfWork(operator.database, Engine(), announce=False)
+    device = work.device("laptop")
     operator.reset("laptop")
     authority.pause(device, clock.now(), 60, "owner")
-    assert not fleet.commit()
+    assert not work.commit()
     assert (device.record.state, device.record.seq) == ("enrolling", 1)
     assert [marked.event.reason for marked in views.show_device(operator.database, "laptop").events] == ["reset"]
 
@@ -59,7 +59,7 @@ def test_old_events_go_only_once_they_are_delivered(tmp_path):
         for target in (history.MQTT, history.INTEGRATIONS):
             history.delivered(connection, target, [first])
         history.forget_before(connection, clock.now() + 1)
-        assert history.recent(connection, "laptop") == [(second, None)]
+    assert history.recent(operator.database, "laptop") == [(second, None)]
 
 
 def test_a_new_password_ends_the_old_one_and_the_devices_tokens(tmp_path):
@@ -69,5 +69,4 @@ def test_a_new_password_ends_the_old_one_and_the_devices_tokens(tmp_path):
     assert tokens.find(operator.database, issued.token)
     (new,) = operator.renew(["phone"])
     assert not tokens.find(operator.database, issued.token)
-    with operator.database.transaction() as connection:
-        assert [registry.admits(connection, "phone", login.password) for login in (old, new)] == [False, True]
+    assert [registry.admits(operator.database, "phone", login.password) for login in (old, new)] == [False, True]

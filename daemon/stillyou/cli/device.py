@@ -18,7 +18,7 @@ from stillyou.cli.common import (
 from stillyou.decision.records import DeviceKind
 
 if TYPE_CHECKING:
-    from stillyou.service.operator import Login
+    from stillyou.service.operator import Registration
 
 app = typer.Typer(no_args_is_help=True, help="Register and manage devices, whether or not the daemon is running.")
 
@@ -46,7 +46,7 @@ def renew(names: Names, as_json: AsJson = False, config: ConfigFile = None, stat
     _print_logins(operator(config, state_dir).renew(names), as_json)
 
 
-def _print_logins(logins: Sequence["Login"], as_json: bool) -> None:
+def _print_logins(logins: Sequence["Registration"], as_json: bool) -> None:
     if as_json:
         print_json(login._asdict() for login in logins)
     else:

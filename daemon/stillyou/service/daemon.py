@@ -16,19 +16,19 @@ from msgspec import structs
 from stillyou.decision.engine import Engine
 from stillyou.decision.models import SIGNALS
 from stillyou.service import logs, systemd
-from stillyou.service.cluster.leases import Leases
 from stillyou.service.config import Config
 from stillyou.service.deliveries import Deliveries
 from stillyou.service.errors import Problem, StoreError
-from stillyou.service.fleet import Fleet, open_store
 from stillyou.service.http.server import listening
 from stillyou.service.metrics import Metrics
 from stillyou.service.mqtt.topics import DeviceTopics
 from stillyou.service.pipeline import TICK, Pipeline
 from stillyou.service.publisher import Publisher
-from stillyou.service.share import Share
-from stillyou.service.store import library, registry
+from stillyou.service.store import registry, saved_models
 from stillyou.service.store.database import FILE, check, private_folder
+from stillyou.service.store.leases import Leases
+from stillyou.service.store.partitions import Assignment
+from stillyou.service.store.unit_of_work import UnitOfWork, open_store
 
 if TYPE_CHECKING:
     from stillyou.service.cluster.worker import Worker
@@ -56,23 +56,23 @@ class Daemon:
         if not config.database and (file := config.state_dir / FILE).exists():
             check(file)
         self.database, models = open_store(config)
-        library.stock(self.database, [models.current(name).model for name in SIGNALS])
+        saved_models.stock(self.database, [models.current(name).model for name in SIGNALS])
         self.database.be_impatient()
-        self.share = Leases(self.database) if config.cluster else Share()
-        self.fleet = Fleet(self.database, Engine(config.policy, models), announce=False, share=self.share)
+        self.assignment = Leases(self.database) if config.cluster else Assignment()
+        self.work = UnitOfWork(self.database, Engine(config.policy, models), announce=False, assignment=self.assignment)
         self._worker: Worker | None = None
-        self.fleet.load_deadlines()
+        self.work.load_deadlines()
         self.metrics = Metrics(self.database)
-        self.pipeline = pipeline = Pipeline(self.fleet, self.metrics, config.keep_events)
+        self.pipeline = pipeline = Pipeline(self.work, self.metrics, config.keep_events)
         self.deliveries = Deliveries(
-            self.database, self.metrics, config.integrations, self.share.leads, lambda: self.config.policy.monitor
+            self.database, self.metrics, config.integrations, self.assignment.leads, lambda: self.config.policy.monitor
         )
         pipeline.listeners.append(self.deliveries.hear)
         self.metrics.gauge("stillyou_broker_connected", "1 while subscribed", lambda: self.ready)
         self.metrics.gauge("stillyou_store_failing", "1 while writes fail", lambda: bool(pipeline.store_trouble))
         self.metrics.gauge("stillyou_backlog", "Messages waiting to be scored", lambda: pipeline.inbox.backlog)
-        self.metrics.gauge("stillyou_unsaved", "Devices to be saved", lambda: len(self.fleet.engine.journal.touched))
-        self.metrics.gauge("stillyou_devices_in_memory", "Devices in use", lambda: len(self.fleet.engine.devices))
+        self.metrics.gauge("stillyou_unsaved", "Devices to be saved", lambda: len(self.work.engine.journal.touched))
+        self.metrics.gauge("stillyou_devices_in_memory", "Devices in use", lambda: len(self.work.engine.devices))
 
     @property
     def ready(self) -> bool:
@@ -119,7 +119,7 @@ class Daemon:
         def on_connected(connected: bool) -> None:
             self.pipeline.set_connected(connected)
             if connected:
-                publisher.restate(self.share.partitions())
+                publisher.restate(self.assignment.partitions())
 
         settings, expel = self.config.broker, None
         try:
@@ -129,12 +129,12 @@ class Daemon:
                 broker = await stack.enter_async_context(EmbeddedBroker(settings.port, settings.prefix, self._admits))
                 settings, expel = broker.settings, broker.expel
             topics = DeviceTopics(settings, self.pipeline.submit, on_connected, subscribe=not self.config.cluster)
-            publisher = Publisher(topics, self.fleet, self.metrics, expel)
-            if self.config.cluster and isinstance(self.share, Leases):
+            publisher = Publisher(topics, self.work, self.metrics, expel)
+            if self.config.cluster and isinstance(self.assignment, Leases):
                 from stillyou.service.cluster import stream, worker
 
                 self._worker = worker.Worker(
-                    stream.Stream(self.config.cluster, settings), self.share, self.pipeline, publisher
+                    stream.Stream(self.config.cluster, settings), self.assignment, self.pipeline, publisher
                 )
         except (OSError, ValueError) as error:
             raise Problem(str(error)) from None
@@ -144,8 +144,8 @@ class Daemon:
 
     def _admits(self, name: str, password: str) -> bool:
         self.pipeline.sync()
-        with suppress(StoreError), self.database.transaction() as connection:
-            return registry.admits(connection, name, password)
+        with suppress(StoreError):
+            return registry.admits(self.database, name, password)
         return False
 
     async def _keep_time(self, topics: DeviceTopics) -> NoReturn:
@@ -173,7 +173,7 @@ class Daemon:
         self.config = config = structs.replace(self.config, **{name: getattr(wanted, name) for name in RELOADABLE})
         logs.configure(config.log_level)
         self.pipeline.keep_events = config.keep_events
-        engine = self.fleet.engine
+        engine = self.work.engine
         engine.policy = config.policy
         for device in engine.devices.values():
             device.policy = config.policy

@@ -10,18 +10,15 @@ from typing import Any, NoReturn
 
 import msgspec
 from prometheus_client import Counter
-from sqlalchemy import ColumnElement, Connection, select, true
 
 from stillyou.actions.base import AT_ONCE, Action, Failed, Integration, Owner, Rejected
-from stillyou.decision.records import UserRecord
-from stillyou.messages.events import DeviceState, Event
+from stillyou.messages.events import Event
 from stillyou.service import clock, logs
 from stillyou.service.errors import Problem, StoreError
-from stillyou.service.fleet import News
 from stillyou.service.metrics import Metrics
-from stillyou.service.store import history, queues, registry
-from stillyou.service.store.database import Database
-from stillyou.service.store.schema import devices, users
+from stillyou.service.store import history, lookup, queues
+from stillyou.service.store.database import Database, Transaction
+from stillyou.service.store.unit_of_work import News
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +28,6 @@ FIRST_RETRY, LAST_RETRY = 1.0, 60.0
 MIRROR_ALL_EVERY = 30.0
 HEADS = 4 * AT_ONCE  # read at a time
 OUTCOMES = ("delivered", "failed", "rejected", "expired")
-
-_read_state = msgspec.json.Decoder(DeviceState).decode
 
 
 def open_all(integrations: Sequence[Integration]) -> dict[str, tuple[Integration, Action]]:
@@ -88,7 +83,7 @@ class Courier:
         name, again = self.settings.label, None
         try:
             event = history.read_event(head.body)
-            if monitor or not _read_state(head.status).enforce:  # it may have been turned on while the event waited
+            if monitor or not lookup.read_state(head.status).enforce:  # it may have changed while the event waited
                 event = msgspec.structs.replace(event, enforce=False)
             if self.settings.wants(event):  # still, after a reload
                 await self.settings.deliver(self.action, event, partial(self._owner, event))
@@ -111,11 +106,12 @@ class Courier:
         self.outcomes.append((head, again))
 
     def _owner(self, event: Event) -> Owner:
-        with self._database.transaction() as connection:
-            packed = connection.scalar(select(users.c.record).where(users.c.name == event.user))
-            others = _states(connection, (devices.c.user == event.user) & (devices.c.name != event.device))
-        subject = registry.unpack(packed, UserRecord, event.user).subject if packed else None
-        return Owner(subject, [other.state for other in others.values() if other.enforce])
+        users, states = (
+            lookup.users_named(self._database, event.user),
+            lookup.states_of_user(self._database, event.user),
+        )
+        others = [other.state for name, other in states.items() if other.enforce and name != event.device]
+        return Owner(users[0][0].subject if users else None, others)
 
 
 class Deliveries:
@@ -203,7 +199,7 @@ class Deliveries:
         if len(new) == queues.SORTED_AT_ONCE:
             self._wake.set()
 
-    def _settle(self, connection: Connection) -> None:
+    def _settle(self, connection: Transaction) -> None:
         for name, courier in self._couriers.items():
             queues.settle(connection, name, courier.outcomes)
 
@@ -212,8 +208,8 @@ class Deliveries:
         changed = self._changed.union(eventful)
         complete = now - self._mirrored > MIRROR_ALL_EVERY or len(changed) > 1000
         if mirrors and (complete or changed):
-            with self._database.transaction() as connection:
-                states = _states(connection, true() if complete else devices.c.name.in_(changed))
+            payloads = lookup.payloads(self._database, None if complete else changed)
+            states = {name: lookup.read_state(payload) for name, payload in payloads.items()}
             for action in mirrors:
                 action.mirror(states, complete=complete)
             self._mirrored = now if complete else self._mirrored
@@ -242,8 +238,3 @@ class Deliveries:
         for courier in self._couriers.values():
             courier.outcomes.clear()
             courier.busy.clear()
-
-
-def _states(connection: Connection, which: ColumnElement[bool]) -> dict[str, DeviceState]:
-    rows = connection.execute(select(devices.c.name, devices.c.status).where(which))
-    return {name: _read_state(status) for name, status in rows}

@@ -12,7 +12,7 @@ BACKLOG = 8000.0  # for all devices together; beyond it, those with more than th
 
 Receipt = Callable[[BadMessage | None], None]
 # device, kind, payload, who waits to hear of its fate, and its position in a cluster's stream
-Message = tuple[str, str, bytes, Receipt | None, int]
+Envelope = tuple[str, str, bytes, Receipt | None, int]
 
 FLOOD = BadMessage("flood", f"the device sends more than {RATE:.0f} messages a second")
 OVERLOADED = BadMessage("overloaded", "the daemon has more input than it can score")
@@ -36,9 +36,9 @@ class Inbox:
     def __init__(self) -> None:
         self.backlog = 0
         self._allowances: dict[str, Allowance] = {}
-        self._lanes: OrderedDict[str, deque[Message]] = OrderedDict()  # those with messages, the next first
+        self._lanes: OrderedDict[str, deque[Envelope]] = OrderedDict()  # those with messages, the next first
 
-    def put(self, message: Message, now: float) -> BadMessage | None:
+    def put(self, message: Envelope, now: float) -> BadMessage | None:
         """Returns why the message was not taken, if it was not."""
         device, kind, payload, _, _ = message
         if len(payload) > (limit := MAX_PHOTO_BYTES if kind == "answer" else MAX_BYTES):
@@ -60,7 +60,7 @@ class Inbox:
         over_its_share = waiting * len(self._lanes) >= BACKLOG and kind not in ("answer", "status")
         return over_its_share or self.backlog >= 4 * BACKLOG
 
-    def take(self, budget: int) -> list[Message]:
+    def take(self, budget: int) -> list[Envelope]:
         """One message of each device in turn."""
         taken, lanes, left = [], self._lanes, self.backlog - budget
         while lanes and self.backlog > left:

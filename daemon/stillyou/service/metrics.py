@@ -8,14 +8,13 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-from sqlalchemy import func, select
 
 from stillyou.decision.engine import KINDS
-from stillyou.messages.events import EventType, State
+from stillyou.messages.events import EventType
 from stillyou.messages.wire import BadMessage
 from stillyou.service.errors import StoreError
+from stillyou.service.store import history, lookup
 from stillyou.service.store.database import Database
-from stillyou.service.store.schema import devices, outbox
 
 OUTCOMES = {"flood": "throttled", "overloaded": "shed", "internal": "failed"}  # by reason; others are "refused"
 
@@ -49,12 +48,11 @@ class Metrics(Collector):
         for labels, count in self._messages.items():
             messages.add_metric(labels, count)
         yield messages
-        with suppress(StoreError), self._database.transaction() as connection:
-            states = dict(connection.execute(select(devices.c.state, func.count()).group_by(devices.c.state)).all())
+        with suppress(StoreError):
             by_state = GaugeMetricFamily("stillyou_devices", "Registered devices", labels=["state"])
-            for state in get_args(State):
-                by_state.add_metric([state], states.get(state, 0))
-            waiting = connection.execute(select(func.count()).select_from(outbox)).scalar_one()
+            for state, count in lookup.search_devices(self._database)[1].items():
+                by_state.add_metric([state], count)
+            waiting = history.undelivered(self._database)
             yield from (
                 by_state,
                 GaugeMetricFamily("stillyou_undelivered", "Deliveries of events still to be made", waiting),

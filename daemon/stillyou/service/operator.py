@@ -4,8 +4,6 @@ import secrets
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import select
-
 from stillyou.decision import authority, learning
 from stillyou.decision.device import Device
 from stillyou.decision.engine import Engine, check_names
@@ -16,15 +14,14 @@ from stillyou.messages.wire import BadMessage
 from stillyou.service import clock
 from stillyou.service.config import Config
 from stillyou.service.errors import NotFound, Problem
-from stillyou.service.fleet import Fleet, open_store
 from stillyou.service.mqtt import accounts
-from stillyou.service.store import registry
-from stillyou.service.store.schema import devices
+from stillyou.service.store import lookup, registry
+from stillyou.service.store.unit_of_work import UnitOfWork, open_store
 
 TRIES = 10
 
 
-class Login(NamedTuple):
+class Registration(NamedTuple):
     device: str
     user: str
     password: str
@@ -37,33 +34,35 @@ class Operator:
         self.config = config
         self.database, self.models = open_store(config)
 
-    def fleet(self) -> Fleet:
-        return Fleet(self.database, Engine(self.config.policy, self.models), announce=True)
+    def unit_of_work(self) -> UnitOfWork:
+        return UnitOfWork(self.database, Engine(self.config.policy, self.models), announce=True)
 
     def add(
         self, names: Sequence[str], user: str | None = None, kind: DeviceKind = "generic", monitor: bool = False
-    ) -> list[Login]:
+    ) -> list[Registration]:
         """Register devices, all or none. Their passwords are shown here once, and never stored."""
         check_names(*names, *([] if user is None else [user]))
         if len(set(names)) < len(names):
             raise BadMessage("bad_name", "a name is given twice")
         for _ in range(TRIES):
-            fleet, passwords = self.fleet(), {}
+            work, passwords = self.unit_of_work(), {}
             for name in names:
-                fleet.device(name)
-                fleet.user(user or name)
-                device = fleet.engine.add_device(name, user=user, kind=kind, monitor=monitor)
+                work.device(name)
+                work.user(user or name)
+                device = work.engine.add_device(name, user=user, kind=kind, monitor=monitor)
                 passwords[device] = secrets.token_hex(20)
-            if fleet.register(passwords):
+            if work.register(passwords):
                 self._grant({device.name: password for device, password in passwords.items()})
-                return [Login(device.name, device.record.user, password) for device, password in passwords.items()]
+                return [
+                    Registration(device.name, device.record.user, password) for device, password in passwords.items()
+                ]
         raise Problem("the registry kept changing; try again")
 
     def _grant(self, passwords: dict[str, str]) -> None:
         try:
             self._update_accounts(passwords, ())
         except (ConnectionError, ValueError) as error:
-            self._forget(list(passwords))
+            registry.erase_devices(self.database, list(passwords))
             raise Problem(f"nothing was added: {error}") from None
 
     def _update_accounts(self, granted: dict[str, str], revoked: Sequence[str]) -> None:
@@ -87,17 +86,15 @@ class Operator:
     def pause(self, name: str, seconds: float, by: str = "operator") -> list[Event]:
         return self.change_device(name, lambda device: authority.pause(device, clock.now(), seconds, by))
 
-    def renew(self, names: Sequence[str]) -> list[Login]:
+    def renew(self, names: Sequence[str]) -> list[Registration]:
         """Give devices new passwords, here and on the broker. Their profiles stay."""
-        fleet = self.fleet()
-        logins = [Login(name, find_device(fleet, name).record.user, secrets.token_hex(20)) for name in names]
+        work = self.unit_of_work()
+        logins = [Registration(name, find_device(work, name).record.user, secrets.token_hex(20)) for name in names]
         try:
             self._update_accounts({login.device: login.password for login in logins}, ())
         except (ConnectionError, ValueError) as error:
             raise Problem(f"the passwords could not be changed on the broker: {error}") from None
-        with self.database.transaction() as connection:
-            for login in logins:
-                registry.set_password(connection, login.device, login.password)
+        registry.set_passwords(self.database, {login.device: login.password for login in logins})
         return logins
 
     def set_monitor(self, name: str, monitor: bool) -> None:
@@ -139,54 +136,48 @@ class Operator:
 
     def erase(self, names: Sequence[str], *, skip_broker: bool = False) -> None:
         """Leave nothing of these devices, here or on the broker. A user goes with their last device."""
-        with self.database.transaction() as connection:
-            known = set(connection.scalars(select(devices.c.name)))
+        known = lookup.owners(self.database)
         if unknown := [name for name in names if name not in known]:
             raise NotFound(f"there is no device {unknown[0]!r}")
         try:
             self._update_accounts({}, () if skip_broker else names)
         except (ConnectionError, ValueError) as error:
             raise Problem(f"nothing was erased, since the broker could not be cleared: {error}") from None
-        self._forget(names)
-
-    def _forget(self, names: Sequence[str]) -> None:
-        with self.database.transaction() as connection:
-            registry.erase_devices(connection, names)
-        self.database.scrub()
+        registry.erase_devices(self.database, names)
 
     def change_device(self, name: str, change: Callable[[Device], None]) -> list[Event]:
-        def attempt(fleet: Fleet) -> list[Device]:
-            change(device := find_device(fleet, name))
+        def attempt(work: UnitOfWork) -> list[Device]:
+            change(device := find_device(work, name))
             return [device]
 
         return self._commit(attempt)
 
     def change_user(self, name: str, change: Callable[[User, list[Device]], None]) -> list[Event]:
-        def attempt(fleet: Fleet) -> list[Device]:
-            user = find_user(fleet, name)
-            its = [find_device(fleet, device) for device in user.templates]
+        def attempt(work: UnitOfWork) -> list[Device]:
+            user = find_user(work, name)
+            its = [find_device(work, device) for device in user.templates]
             change(user, its)
             user.changed = True
             return its
 
         return self._commit(attempt)
 
-    def _commit(self, attempt: Callable[[Fleet], list[Device]]) -> list[Event]:
+    def _commit(self, attempt: Callable[[UnitOfWork], list[Device]]) -> list[Event]:
         """Make a change to fresh copies, and again if the daemon wrote in between."""
         for _ in range(TRIES):
-            fleet = self.fleet()
-            if news := fleet.commit(attempt(fleet), whole=True):
+            work = self.unit_of_work()
+            if news := work.commit(attempt(work), whole=True):
                 return news.events
         raise Problem("the device kept changing; try again")
 
 
-def find_device(fleet: Fleet, name: str) -> Device:
-    if device := fleet.device(name):
+def find_device(work: UnitOfWork, name: str) -> Device:
+    if device := work.device(name):
         return device
     raise NotFound(f"there is no device {name!r}")
 
 
-def find_user(fleet: Fleet, name: str) -> User:
-    if user := fleet.user(name):
+def find_user(work: UnitOfWork, name: str) -> User:
+    if user := work.user(name):
         return user
     raise NotFound(f"there is no user {name!r}")

@@ -8,21 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 
-from sqlalchemy import select
-
 from stillyou.decision import answers
 from stillyou.decision.device import Device
 from stillyou.decision.engine import NAME
-from stillyou.decision.records import UserRecord
 from stillyou.messages.wire import BadMessage
 from stillyou.service import clock, logs
+from stillyou.service.disconnects import Disconnects
 from stillyou.service.errors import StoreError
-from stillyou.service.fleet import Fleet, News
-from stillyou.service.inbox import BACKLOG, OVERLOADED, Inbox, Message, Receipt
+from stillyou.service.inbox import BACKLOG, OVERLOADED, Envelope, Inbox, Receipt
 from stillyou.service.metrics import Metrics
-from stillyou.service.store import history, registry
-from stillyou.service.store.schema import users
-from stillyou.service.wills import Wills
+from stillyou.service.store import history, lookup
+from stillyou.service.store.unit_of_work import News, UnitOfWork
 from stillyou.verifiers.method import Outcome
 
 log = logging.getLogger(__name__)
@@ -44,13 +40,13 @@ FAILED = BadMessage("internal", "the daemon could not handle the message; its lo
 class Pipeline:
     """`listeners` hear what was committed, and `refusal_listeners` what was refused: (device, kind, why)."""
 
-    def __init__(self, fleet: Fleet, metrics: Metrics, keep_events: float) -> None:
-        self.fleet, self.engine, self.metrics, self.inbox = fleet, fleet.engine, metrics, Inbox()
+    def __init__(self, work: UnitOfWork, metrics: Metrics, keep_events: float) -> None:
+        self.work, self.engine, self.metrics, self.inbox = work, work.engine, metrics, Inbox()
         self.listeners: list[Callable[[News], None]] = []
         self.refusal_listeners: list[Callable[[str, str, BadMessage], None]] = []
         self.keep_events, self.connected = keep_events, False
         self.store_trouble = logs.Trouble(log, "the database works again")
-        self._wills = Wills(self._enqueue, lambda message: self._conclude(message, None))
+        self._disconnects = Disconnects(self._enqueue, lambda message: self._conclude(message, None))
         self._unknown: set[str] = set()
         self._synced = self._swept = clock.now()
         self._retry_at, self._pinged = 0.0, math.inf
@@ -62,7 +58,7 @@ class Pipeline:
     def submit(self, device: str, kind: str, payload: bytes, receipt: Receipt | None = None, position: int = 0) -> None:
         """Take a message from any transport. `receipt` hears of it once it is handled or refused."""
         message = device, kind, payload, receipt, position
-        if kind != "status" or not self._wills.holds(message):
+        if kind != "status" or not self._disconnects.holds(message):
             self._enqueue(message)
 
     async def handle(self, device: str, kind: str, payload: bytes) -> None:
@@ -76,7 +72,7 @@ class Pipeline:
         device = self.engine.devices.get(name)
         return device.trust_over_time() if device else []
 
-    def _enqueue(self, message: Message) -> None:
+    def _enqueue(self, message: Envelope) -> None:
         if refusal := self.inbox.put(message, self._loop.time()):
             if refusal is OVERLOADED:
                 self._overload.begin("more input arrives than can be scored; shedding that of the busiest devices")
@@ -90,7 +86,7 @@ class Pipeline:
             self.engine.extend_challenges(clock.now())
             self.commit()
         else:
-            self._wills.drop_all()
+            self._disconnects.drop_all()
 
     def _run_batch(self) -> None:
         batch = self.inbox.take(BATCH)
@@ -110,10 +106,10 @@ class Pipeline:
         if self.inbox.backlog and not self._next_batch:  # only now, so that what was decided is told first
             self._next_batch = self._loop.call_soon(self._run_batch)
 
-    def _receive(self, message: Message, now: float) -> bool:
+    def _receive(self, message: Envelope, now: float) -> bool:
         """True if the message needs nothing more than this batch."""
         name, kind, payload, receipt, position = message
-        if not self.fleet.share.holds(name):  # another worker takes it from the stream
+        if not self.work.assignment.holds(name):  # another worker takes it from the stream
             if receipt:
                 receipt(UNSERVED)
             return False
@@ -136,19 +132,16 @@ class Pipeline:
     def _load(self, name: str) -> Device | None:
         if name in self._unknown or not NAME.fullmatch(name):
             return None
-        if not (device := self.fleet.device(name)):
+        if not (device := self.work.device(name)):
             self._unknown.add(name)
         return device
 
     def _check(self, attempt: answers.Attempt, user: str) -> Outcome | BadMessage:
         if attempt.method != "grip":
             return attempt.check()
-        with self.fleet.database.transaction() as connection:
-            rows = connection.execute(select(users.c.name, users.c.record).where(users.c.name != user)).all()
-        others = (registry.unpack(packed, UserRecord, name).methods for name, packed in rows)
-        return attempt.check([methods["grip"] for methods in others if "grip" in methods])
+        return attempt.check(lookup.others_credentials(self.work.database, user, "grip"))
 
-    def _settle(self, message: Message, attempt: answers.Attempt, done: asyncio.Future[Outcome | BadMessage]) -> None:
+    def _settle(self, message: Envelope, attempt: answers.Attempt, done: asyncio.Future[Outcome | BadMessage]) -> None:
         if done.cancelled():
             return None
         if error := done.exception():
@@ -159,7 +152,7 @@ class Pipeline:
         self.commit()
         return self._conclude(message, refusal)
 
-    def _fail(self, message: Message, error: BaseException) -> None:
+    def _fail(self, message: Envelope, error: BaseException) -> None:
         if isinstance(error, StoreError):
             self.store_trouble.begin(str(error))
         else:
@@ -167,7 +160,7 @@ class Pipeline:
         self.metrics.failures.inc()
         self._conclude(message, FAILED)
 
-    def _conclude(self, message: Message, refusal: BadMessage | None) -> None:
+    def _conclude(self, message: Envelope, refusal: BadMessage | None) -> None:
         device, kind, _, receipt, _ = message
         self.metrics.count_message(kind, refusal)
         if refusal:
@@ -181,7 +174,7 @@ class Pipeline:
         if not (also or self.engine.journal.urgent) or clock.now() < self._retry_at:
             return None
         try:
-            news = self.fleet.commit(also)
+            news = self.work.commit(also)
         except StoreError as error:
             self._retry_at = clock.now() + TICK
             self.engine.hold_untold_challenges(clock.now())
@@ -197,7 +190,7 @@ class Pipeline:
         if now - last > STALL or (heard and now - self._pinged > STALL):
             self.engine.extend_challenges(now)
         try:
-            news = self.fleet.refresh()
+            news = self.work.refresh()
         except StoreError as error:
             return self.store_trouble.begin(str(error))
         if news:
@@ -240,9 +233,9 @@ class Pipeline:
             idle = now - (device.record.last_seen or 0.0)
             settled = device.deadline is None and device not in journal.touched and device not in journal.urgent
             if idle > IDLE and settled and (idle > IDLE_IN_DOUBT or device.trust > 0.9):
-                self.fleet.release(device)
+                self.work.release(device)
         try:
-            with self.fleet.database.transaction() as connection:
+            with self.work.database.transaction() as connection:
                 history.forget_before(connection, now - self.keep_events)
         except StoreError as error:
             self.store_trouble.begin(str(error))

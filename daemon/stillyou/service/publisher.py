@@ -7,20 +7,18 @@ from itertools import islice
 from typing import NoReturn
 
 import msgspec
-from sqlalchemy import select
 
 from stillyou.decision.engine import KINDS, NAME
 from stillyou.messages.events import Event, Refusal
 from stillyou.messages.wire import BadMessage
 from stillyou.service import clock
 from stillyou.service.errors import StoreError
-from stillyou.service.fleet import Fleet, News
 from stillyou.service.inbox import Allowance
 from stillyou.service.metrics import Metrics
 from stillyou.service.mqtt.topics import DeviceTopics
-from stillyou.service.share import partition_of
-from stillyou.service.store import history
-from stillyou.service.store.schema import devices
+from stillyou.service.store import history, lookup
+from stillyou.service.store.partitions import partition_of
+from stillyou.service.store.unit_of_work import News, UnitOfWork
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +30,9 @@ class Publisher:
     """`expel` throws an erased device off the broker, where the broker is the daemon's own."""
 
     def __init__(
-        self, topics: DeviceTopics, fleet: Fleet, metrics: Metrics, expel: Callable[[str], Awaitable[None]] | None
+        self, topics: DeviceTopics, work: UnitOfWork, metrics: Metrics, expel: Callable[[str], Awaitable[None]] | None
     ) -> None:
-        self._topics, self._fleet, self._metrics, self._expel = topics, fleet, metrics, expel
+        self._topics, self._work, self._metrics, self._expel = topics, work, metrics, expel
         self._wake = asyncio.Event()
         self._states: dict[str, bytes] = {}
         self._refusals: list[tuple[str, bytes]] = []
@@ -85,9 +83,8 @@ class Publisher:
         if self._erasures_due:
             await self._withdraw_erased()
         if self._unstated:
-            with self._fleet.database.transaction() as connection:
-                names = connection.scalars(select(devices.c.name))
-                self._restating = list({*self._restating, *(n for n in names if partition_of(n) in self._unstated)})
+            names = lookup.uids(self._work.database)
+            self._restating = list({*self._restating, *(n for n in names if partition_of(n) in self._unstated)})
             self._unstated.clear()
         states, events = self._due_states(), self._due_events()
         refusals, self._refusals = self._refusals, []
@@ -103,17 +100,15 @@ class Publisher:
 
     def _due_states(self) -> dict[str, bytes]:
         """All that have changed here, and a share of those to be read from the store, so that no event waits long."""
-        holds = self._fleet.share.holds
+        holds = self._work.assignment.holds
         states = {name: state for name, state in self._states.items() if holds(name)}
         self._restating += [name for name in states if name not in self._on_broker or len(states) > 10 * AT_ONCE]
         states = dict(
             islice(((name, state) for name, state in states.items() if name in self._on_broker), 10 * AT_ONCE)
         )
         if unread := [name for name in self._restating[-AT_ONCE:] if holds(name)]:
-            query = select(devices.c.name, devices.c.uid, devices.c.status).where(devices.c.name.in_(unread))
-            with self._fleet.database.transaction() as connection:
-                for name, uid, status in connection.execute(query):
-                    self._on_broker[name], states[name] = uid, status
+            self._on_broker |= lookup.uids(self._work.database, unread)
+            states |= lookup.payloads(self._work.database, unread)
         del self._restating[-AT_ONCE:]
         self._states = {}
         return states
@@ -121,13 +116,13 @@ class Publisher:
     def _due_events(self) -> list[Event]:
         if not self._events_due:
             return []
-        with self._fleet.database.transaction() as connection:
-            events = history.pending(connection, history.MQTT, AT_ONCE, self._fleet.share.partitions())
+        with self._work.database.transaction() as connection:
+            events = history.pending(connection, history.MQTT, AT_ONCE, self._work.assignment.partitions())
         self._events_due = len(events) == AT_ONCE
         return events
 
     def _note_delivered(self, events: list[Event]) -> None:
-        with self._fleet.database.transaction(durable=False) as connection:
+        with self._work.database.transaction(durable=False) as connection:
             history.delivered(connection, history.MQTT, events)
         for event in events:
             log.info("%s: %s (%s)%s", event.device, event.type, event.reason, "" if event.enforce else ", not enforced")
@@ -136,7 +131,7 @@ class Publisher:
     async def _withdraw_erased(self) -> None:
         self._erasures_due = False
         try:
-            for name in self._fleet.erased(self._on_broker):
+            for name in self._work.erased(self._on_broker):
                 if self._expel:
                     await self._expel(name)
                 await self._topics.publish((name, "state", b""))

@@ -4,14 +4,12 @@ from collections import Counter, defaultdict
 from datetime import date
 
 from msgspec import Struct
-from sqlalchemy import func, select
 
 from stillyou.decision.evidence import REASONS
 from stillyou.decision.rates import Estimate, rate
 from stillyou.messages.events import moment
-from stillyou.service.store import history
+from stillyou.service.store import history, lookup
 from stillyou.service.store.database import Database
-from stillyou.service.store.schema import counts, devices, events
 
 MOTION_ALARM = REASONS["motion"][0]
 
@@ -46,17 +44,11 @@ class Report(Struct):
 def report(database: Database, since: float) -> Report:
     """Over the whole UTC days from the one that holds `since`."""
     start = int(since // history.DAY)
-    sums = [func.sum(counts.c[name]) for name in history.COUNTED]
-    totals = select(counts.c.device, func.min(counts.c.day), func.max(counts.c.day), *sums).where(counts.c.day >= start)
-    alarms = select(events.c.body, events.c.mark).where(events.c.type == "reauth", events.c.time >= start * history.DAY)
-    found: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    with database.transaction() as connection:
-        users = {device: user for device, user in connection.execute(select(devices.c.name, devices.c.user))}  # noqa: C416
-        for body, mark in connection.execute(alarms):
-            event = history.read_event(body)
-            found[event.device][mark] += 1
-            found[event.device]["false motion"] += event.reason == MOTION_ALARM and mark != "intruder"
-        counted = connection.execute(totals.group_by(counts.c.device)).all()
+    users, counted = lookup.owners(database), history.total_counts(database, start)
+    found: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
+    for event, mark in history.latest(database, ["reauth"], since=start * history.DAY):
+        found[event.device][mark] += 1
+        found[event.device]["false motion"] += event.reason == MOTION_ALARM and mark != "intruder"
 
     people: dict[str, Person] = {}
     days: defaultdict[str, list[int]] = defaultdict(list)

@@ -9,7 +9,7 @@ import bcrypt
 
 from stillyou.service.cluster.settings import ClusterSettings
 from stillyou.service.mqtt.settings import DAEMON_USER, BrokerSettings
-from stillyou.service.share import partition_of
+from stillyou.service.store.partitions import partition_of
 
 ROUNDS = 4  # the fewest there are: these passwords are long and random
 

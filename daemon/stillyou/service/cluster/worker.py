@@ -14,12 +14,12 @@ from nats.aio.msg import Msg
 from stillyou.decision.engine import KINDS, NAME
 from stillyou.messages.wire import BadMessage
 from stillyou.service import clock, logs
-from stillyou.service.cluster.leases import TERM, Leases
 from stillyou.service.cluster.stream import Stream
 from stillyou.service.errors import StoreError
 from stillyou.service.pipeline import UNSERVED, Pipeline
 from stillyou.service.publisher import Publisher
-from stillyou.service.share import partition_of
+from stillyou.service.store.leases import TERM, Leases
+from stillyou.service.store.partitions import partition_of
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ REWIND = 5.0  # seconds of input that the last holder may have received, but not
 class Worker:
     def __init__(self, stream: Stream, leases: Leases, pipeline: Pipeline, publisher: Publisher) -> None:
         self._stream, self._leases, self._pipeline, self._publisher = stream, leases, pipeline, publisher
-        self._fleet = pipeline.fleet
+        self._work = pipeline.work
         self._resume: dict[int, float] = {}  # for each partition still to be followed, from when
         self._wills: deque[tuple[float, str, bytes]] = deque(maxlen=10_000)  # of others' devices
         self._trouble = logs.Trouble(log, "the worker is back in the cluster")
@@ -65,7 +65,7 @@ class Worker:
         taken, surplus = self._leases.renew()
         kept = set(self._leases.partitions()) - set(taken)
         if held - kept:
-            self._fleet.release_where(lambda name: partition_of(name) not in kept)
+            self._work.release_where(lambda name: partition_of(name) not in kept)
         await self._unfollow(set(self._stream.followed) - kept, since=0.0)
         self._resume = {partition: since for partition, since in self._resume.items() if partition in kept} | taken
         if self._resume:
@@ -75,19 +75,19 @@ class Worker:
             del self._resume[partition]
         if surplus and not self._pipeline.store_trouble:
             await self._unfollow(surplus, since=clock.now())
-            self._pipeline.save({name for name in self._fleet.engine.devices if partition_of(name) in surplus})
+            self._pipeline.save({name for name in self._work.engine.devices if partition_of(name) in surplus})
             self._leases.give_up(surplus)
-            self._fleet.release_where(lambda name: partition_of(name) in surplus)
+            self._work.release_where(lambda name: partition_of(name) in surplus)
         if taken or surplus:
             log.info("serving %d partitions", len(self._leases.partitions()))
 
     def _take_over(self, partitions: set[int]) -> None:
-        waiting = [device for device in self._fleet.load_deadlines() if partition_of(device.name) in partitions]
-        self._fleet.engine.extend_challenges(clock.now(), waiting)
+        waiting = [device for device in self._work.load_deadlines() if partition_of(device.name) in partitions]
+        self._work.engine.extend_challenges(clock.now(), waiting)
         self._publisher.restate(partitions)
         for heard, name, will in list(self._wills):
             if clock.now() - heard < 3 * TERM and partition_of(name) in partitions:
-                device = self._fleet.device(name)
+                device = self._work.device(name)
                 if device and (device.record.last_seen or 0.0) < heard:
                     self._pipeline.submit(name, "status", will)
 
@@ -103,7 +103,7 @@ class Worker:
     def _is_unseen(self, name: str, position: int) -> bool:
         """Input is taken once; and none from before a verification, which would vouch for it."""
         with suppress(StoreError):
-            if self._leases.holds(name) and (device := self._fleet.device(name)):
+            if self._leases.holds(name) and (device := self._work.device(name)):
                 return position > device.record.position and position / 1e9 > (device.record.verified_at or 0.0)
         return False
 

@@ -90,9 +90,9 @@ class Api:
         raise UNAUTHORIZED if self._spend((request.remote,), FAILURE_RATE) else TOO_OFTEN
 
     def _device(self, encoded: str) -> Bearer | None:
-        with suppress(ValueError), self.operator.database.transaction() as connection:
+        with suppress(ValueError):
             name, _, password = base64.b64decode(encoded).decode().partition(":")
-            if NAME.fullmatch(name) and registry.admits(connection, name, password):
+            if NAME.fullmatch(name) and registry.admits(self.operator.database, name, password):
                 return Bearer(PASSWORD, name)
         return None
 

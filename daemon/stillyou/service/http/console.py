@@ -1,10 +1,9 @@
 """What an operator sees and does."""
 
 import asyncio
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
-from sqlalchemy import case, func, select, update
 
 from stillyou.decision.judging import WHY_UNSCORED
 from stillyou.decision.records import DeviceKind
@@ -13,8 +12,7 @@ from stillyou.messages.wording import describe
 from stillyou.service import views
 from stillyou.service.errors import NotFound
 from stillyou.service.http.routing import FULL, READ, Call, Done, Request, Routes
-from stillyou.service.store import history
-from stillyou.service.store.schema import devices, events
+from stillyou.service.store import history, lookup
 
 route = Routes()
 
@@ -22,7 +20,7 @@ Limit = Annotated[int, Meta(ge=1, le=500)]
 THRESHOLD = 0.5  # of trust, at every sensitivity
 
 
-class Fleet(Struct):
+class DeviceList(Struct):
     """`counts` are of the devices that match the search, and `total` of those that are also in the state."""
 
     devices: list[views.DeviceView]
@@ -92,20 +90,12 @@ def list_devices(
     search: Annotated[str, Meta(max_length=200, pattern=r"^[^\x00]*$")] = "",
     offset: Annotated[int, Meta(ge=0, le=10**9)] = 0,
     limit: Limit = 50,
-) -> Fleet:
+) -> DeviceList:
     """List devices: locked and challenged ones first, then by name. `search` looks in device and user names."""
-    text = search.strip().lower()
-    either = devices.c.name.contains(text, autoescape=True) | devices.c.user.contains(text, autoescape=True)
-    matching = [either] if text else []
-    urgency = case({"locked": 0, "challenged": 1}, value=devices.c.state, else_=2)
-    page = select(devices.c.name).where(*matching, *([devices.c.state == state] if state else []))
-    with call.database.transaction() as connection:
-        tally = connection.execute(select(devices.c.state, func.count()).where(*matching).group_by(devices.c.state))
-        counts = dict.fromkeys(get_args(State), 0) | {row[0]: row[1] for row in tally}
-        names = connection.scalars(page.order_by(urgency, devices.c.name).offset(offset).limit(limit)).all()
-    found = {view.device: view for view in views.list_devices(call.database, devices.c.name.in_(names))}
+    names, counts = lookup.search_devices(call.database, search.strip().lower(), state, offset, limit)
+    found = {view.device: view for view in views.list_devices(call.database, names)}
     total = counts[state] if state else sum(counts.values())
-    return Fleet([found[name] for name in names if name in found], counts, total)
+    return DeviceList([found[name] for name in names if name in found], counts, total)
 
 
 @route("POST /v1/devices", FULL, cost=5)
@@ -150,20 +140,15 @@ def pause(call: Call, name: str, body: Pausing) -> Changed:
 @route("PUT /v1/devices/{name}/events/{seq}/mark", FULL)
 def mark(call: Call, name: str, seq: Annotated[int, Meta(ge=1, le=10**15)], body: Marking) -> Done:
     """Record whether an alarm (a `reauth` event) was the owner's or an intruder's. It changes no state or profile."""
-    alarm = update(events).where(events.c.device == name, events.c.seq == seq, events.c.type == "reauth")
-    with call.database.transaction() as connection:
-        if not connection.execute(alarm, {"mark": body.mark}).rowcount:
-            raise NotFound(f"the device {name} has no alarm {seq}")
+    if not history.mark(call.database, name, seq, body.mark):
+        raise NotFound(f"the device {name} has no alarm {seq}")
     return Done()
 
 
 @route("GET /v1/alarms", READ, cost=5)
 def list_alarms(call: Call, limit: Limit = 20) -> list[Explained]:
     """The latest `reauth` and `silent` events of all devices, newest first."""
-    query = select(events.c.body, events.c.mark).where(events.c.type.in_(("reauth", "silent")))
-    with call.database.transaction() as connection:
-        rows = connection.execute(query.order_by(events.c.time.desc()).limit(limit)).all()
-    return [_explained(history.read_event(row.body), row.mark) for row in rows]
+    return [_explained(*marked) for marked in history.latest(call.database, ("reauth", "silent"), limit)]
 
 
 @route("GET /v1/users/{name}", READ)

@@ -4,17 +4,14 @@ import asyncio
 import zlib
 from typing import Annotated, Literal
 
-import msgspec
 from msgspec import Meta, Struct
-from sqlalchemy import select
 
 from stillyou.messages.events import DeviceState, Event
 from stillyou.messages.wire import MAX_PHOTO_BYTES, BadMessage, decode
 from stillyou.service.errors import NotFound
 from stillyou.service.http.routing import DEVICE, PASSWORD, READ, Call, Done, Routes
-from stillyou.service.store import history
+from stillyou.service.store import history, lookup, saved_models
 from stillyou.service.store.database import Database
-from stillyou.service.store.schema import devices, events, models
 
 route = Routes()
 
@@ -63,22 +60,18 @@ async def updates(
 
 
 def _read(database: Database, name: str, cursor: str) -> tuple[bytes, Updates]:
-    with database.transaction() as connection:
-        if not (stored := connection.scalar(select(devices.c.status).where(devices.c.name == name))):
-            raise NotFound(f"there is no device {name!r}")
-        state, new = msgspec.json.decode(stored, type=DeviceState), []
-        if cursor and (seen := int(cursor.partition(".")[0])) < state.seq:
-            since = events.c.seq.between(max(seen, state.seq - EVENTS_AT_ONCE) + 1, state.seq)
-            bodies = connection.scalars(select(events.c.body).where(events.c.device == name, since).order_by("seq"))
-            new = [history.read_event(body).public() for body in bodies]
+    if not (stored := lookup.payloads(database, [name]).get(name)):
+        raise NotFound(f"there is no device {name!r}")
+    state, new = lookup.read_state(stored), []
+    if cursor and (seen := int(cursor.partition(".")[0])) < state.seq:
+        first = max(seen, state.seq - EVENTS_AT_ONCE) + 1
+        new = [event.public() for event in history.between(database, name, first, state.seq)]
     return stored, Updates(f"{state.seq}.{zlib.crc32(stored)}", state, new)
 
 
 @route("GET /v1/models/{id}", (*DEVICE, *READ), cost=100)
 def model(call: Call, id: str) -> bytes:
     """A model that a state names, for a device that embeds its own typing."""
-    with call.database.transaction() as connection:
-        packed: bytes | None = connection.scalar(select(models.c.packed).where(models.c.id == id))
-    if packed is None:
+    if (packed := saved_models.packed(call.database, id)) is None:
         raise NotFound(f"there is no model {id}")
     return packed

@@ -4,7 +4,6 @@ import asyncio
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
-from sqlalchemy import select
 
 from stillyou.decision import authority, evidence
 from stillyou.messages.wire import BadMessage
@@ -12,9 +11,8 @@ from stillyou.service import clock, views
 from stillyou.service.errors import StoreError
 from stillyou.service.http.console import Changed
 from stillyou.service.http.routing import FULL, READ, Call, Request, Routes
-from stillyou.service.store import tokens
+from stillyou.service.store import lookup, tokens
 from stillyou.service.store.database import Database
-from stillyou.service.store.schema import devices
 
 route = Routes()
 
@@ -57,9 +55,7 @@ def issue_token(call: Call, name: str, body: TokenWanted) -> tokens.Issued:
 
 
 def _user_of(database: Database, name: str) -> str | None:
-    with database.transaction() as connection:
-        user: str | None = connection.scalar(select(devices.c.user).where(devices.c.name == name))
-    return user
+    return lookup.owners(database, [name]).get(name)
 
 
 @route("POST /v1/devices/{name}/verified", FULL)
@@ -74,9 +70,8 @@ def verified(call: Call, name: str, body: Verification) -> Changed:
 @route("GET /v1/devices/{name}/check", READ)
 async def check(call: Call, name: str, within: Annotated[float, Meta(gt=0, le=86_400)] = 300) -> Decision:
     """Ask before a sensitive action: `step_up`, unless a verification or good evidence is `within` so many seconds."""
-    user = select(devices.c.user).where(devices.c.name == name).correlate(None).scalar_subquery()
-    wanted = (devices.c.name == name) | ((devices.c.user == user) & devices.c.state.in_(("challenged", "locked")))
-    others = {view.device: view for view in await asyncio.to_thread(views.list_devices, call.database, wanted)}
+    found = await asyncio.to_thread(lookup.device_and_alarmed_siblings, call.database, name)
+    others = {record.name: views.device_view(record, state) for record, state in found}
     reason: Reason = "unknown_device"
     if device := others.pop(name, None):
         reason = weigh(device, list(others.values()), await call.daemon.timeline(name), clock.now(), within)

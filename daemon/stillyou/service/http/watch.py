@@ -5,12 +5,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NoReturn
 
-from sqlalchemy import select
-
 from stillyou.service.errors import StoreError
-from stillyou.service.fleet import News
+from stillyou.service.store import lookup
 from stillyou.service.store.database import Database
-from stillyou.service.store.schema import devices
+from stillyou.service.store.unit_of_work import News
 
 POLL = 1.0
 AT_ONCE = 500
@@ -52,9 +50,7 @@ class Watch:
                     self._wake(await asyncio.to_thread(self._read, names[start : start + AT_ONCE]))
 
     def _read(self, names: list[str]) -> dict[str, bytes]:
-        with self._database.transaction() as connection:
-            rows = connection.execute(select(devices.c.name, devices.c.status).where(devices.c.name.in_(names)))
-            return dict.fromkeys(names, b"") | {row.name: row.status for row in rows}
+        return dict.fromkeys(names, b"") | lookup.payloads(self._database, names)
 
     def _wake(self, states: Mapping[str, bytes]) -> None:
         for name in states.keys() & self._waiting.keys():

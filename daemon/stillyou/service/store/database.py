@@ -15,6 +15,8 @@ from stillyou.service.store import schema
 
 FILE = "stillyou.db"
 
+Transaction = Connection
+
 
 def private_folder(folder: Path) -> Path:
     """Make the state folder readable by its owner alone. One that holds others' files, such as /tmp, keeps its mode."""

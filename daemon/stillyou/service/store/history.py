@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
 from stillyou.messages.events import Event
-from stillyou.service.share import partition_of
 from stillyou.service.store.database import Database
+from stillyou.service.store.partitions import partition_of
 from stillyou.service.store.schema import counts, events, outbox
 
 DAY = 86_400
@@ -17,6 +18,11 @@ INTEGRATIONS = "*"  # until the daemon has sorted the event to the integrations 
 COUNTED = ("keys", "motion", "alarms")
 
 read_event = msgspec.json.Decoder(Event).decode
+
+
+class Marked(NamedTuple):
+    event: Event
+    mark: str | None  # the operator's finding
 
 
 def record(connection: Connection, new: Sequence[Event]) -> None:
@@ -55,10 +61,40 @@ def delivered(connection: Connection, target: str, done: Sequence[Event]) -> Non
     connection.execute(delete(outbox).where(its_row), [{"device": event.device, "seq": event.seq} for event in done])
 
 
-def recent(connection: Connection, device: str, limit: int | None = None) -> list[tuple[Event, str | None]]:
-    """A device's events with the operator's marks, newest first."""
-    query = select(events.c.body, events.c.mark).where(events.c.device == device).order_by(events.c.seq.desc())
-    return [(read_event(body), mark) for body, mark in connection.execute(query.limit(limit))]
+def _marked(
+    database: Database, which: ColumnElement[bool], order: ColumnElement[Any], limit: int | None
+) -> list[Marked]:
+    query = select(events.c.body, events.c.mark).where(which).order_by(order.desc()).limit(limit)
+    with database.transaction() as connection:
+        return [Marked(read_event(body), mark) for body, mark in connection.execute(query)]
+
+
+def recent(database: Database, device: str, limit: int | None = None) -> list[Marked]:
+    """A device's events, newest first."""
+    return _marked(database, events.c.device == device, events.c.seq, limit)
+
+
+def between(database: Database, device: str, first: int, last: int) -> list[Event]:
+    """A device's events by their numbers, oldest first."""
+    which = (events.c.device == device) & events.c.seq.between(first, last)
+    return [event for event, _ in reversed(_marked(database, which, events.c.seq, None))]
+
+
+def latest(database: Database, types: Collection[str], limit: int | None = None, since: float = 0.0) -> list[Marked]:
+    """All devices' events of these types, newest first."""
+    return _marked(database, events.c.type.in_(types) & (events.c.time >= since), events.c.time, limit)
+
+
+def mark(database: Database, device: str, seq: int, finding: str | None) -> bool:
+    """False if the device has no such alarm."""
+    alarm = update(events).where(events.c.device == device, events.c.seq == seq, events.c.type == "reauth")
+    with database.transaction() as connection:
+        return bool(connection.execute(alarm, {"mark": finding}).rowcount)
+
+
+def undelivered(database: Database) -> int:
+    with database.transaction() as connection:
+        return connection.execute(select(func.count()).select_from(outbox)).scalar_one()
 
 
 def forget_before(connection: Connection, time: float) -> None:
@@ -76,3 +112,17 @@ def count(database: Database, connection: Connection, tallies: dict[str, Counter
             for device, tally in tallies.items()
         ]
         connection.execute(add.on_conflict_do_update(index_elements=["device", "day"], set_=sums), rows)
+
+
+def daily_counts(database: Database, names: Collection[str]) -> list[dict[str, Any]]:
+    with database.transaction() as connection:
+        rows = connection.execute(select(counts).where(counts.c.device.in_(names)).order_by(counts.c.day))
+        return [row._asdict() for row in rows]
+
+
+def total_counts(database: Database, since_day: int) -> Sequence[Sequence[Any]]:
+    """For each device: its name, its first and last day, and the sums."""
+    sums = [func.sum(counts.c[name]) for name in COUNTED]
+    totals = select(counts.c.device, func.min(counts.c.day), func.max(counts.c.day), *sums)
+    with database.transaction() as connection:
+        return connection.execute(totals.where(counts.c.day >= since_day).group_by(counts.c.device)).all()

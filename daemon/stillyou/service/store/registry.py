@@ -12,6 +12,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 from stillyou.decision.device import Device
 from stillyou.decision.records import DeviceRecord, Template, UserRecord
 from stillyou.service.errors import StoreError
+from stillyou.service.store.database import Database
 from stillyou.service.store.schema import changes, counts, devices, events, outbox, tokens, users
 
 T = TypeVar("T")
@@ -40,14 +41,17 @@ def digest(secret: str) -> bytes:
     return hashlib.sha256(secret.encode()).digest()
 
 
-def admits(connection: Connection, name: str, password: str) -> bool:
-    secret = connection.scalar(select(devices.c.secret).where(devices.c.name == name))
+def admits(database: Database, name: str, password: str) -> bool:
+    with database.transaction() as connection:
+        secret = connection.scalar(select(devices.c.secret).where(devices.c.name == name))
     return secret is not None and secrets.compare_digest(secret, digest(password))
 
 
-def set_password(connection: Connection, name: str, password: str) -> None:
-    connection.execute(update(devices).where(devices.c.name == name), {"secret": digest(password)})
-    _end_tokens(connection, name)
+def set_passwords(database: Database, passwords: dict[str, str]) -> None:
+    with database.transaction() as connection:
+        for name, password in passwords.items():
+            connection.execute(update(devices).where(devices.c.name == name), {"secret": digest(password)})
+            _end_tokens(connection, name)
 
 
 def _end_tokens(connection: Connection, device: str) -> None:
@@ -132,16 +136,18 @@ def write_templates(connection: Connection, device: str, templates: list[Templat
     connection.execute(update(devices).where(devices.c.name == device).values(columns))
 
 
-def erase_devices(connection: Connection, names: Sequence[str]) -> None:
+def erase_devices(database: Database, names: Sequence[str]) -> None:
     """A user goes with their last device."""
-    revision = next_revision(connection, erasures=1)
-    for name in names:
-        if owner := connection.scalar(select(devices.c.user).where(devices.c.name == name)):
-            _leave_user(connection, owner, name, revision)
-        connection.execute(delete(devices).where(devices.c.name == name))
-        _end_tokens(connection, name)
-        for table in (events, outbox, counts):
-            connection.execute(delete(table).where(table.c.device == name))
+    with database.transaction() as connection:
+        revision = next_revision(connection, erasures=1)
+        for name in names:
+            if owner := connection.scalar(select(devices.c.user).where(devices.c.name == name)):
+                _leave_user(connection, owner, name, revision)
+            connection.execute(delete(devices).where(devices.c.name == name))
+            _end_tokens(connection, name)
+            for table in (events, outbox, counts):
+                connection.execute(delete(table).where(table.c.device == name))
+    database.scrub()
 
 
 def _leave_user(connection: Connection, name: str, device: str, revision: int) -> None:

@@ -13,16 +13,16 @@ from stillyou.decision.profiles import User
 from stillyou.messages.events import Event
 from stillyou.service import clock
 from stillyou.service.config import Config
-from stillyou.service.share import Share
-from stillyou.service.store import history, library, registry
+from stillyou.service.store import history, registry, saved_models
 from stillyou.service.store.database import Database
+from stillyou.service.store.partitions import Assignment
 from stillyou.service.store.schema import changes, devices, users
 
 
 def open_store(config: Config) -> tuple[Database, Models]:
     database = Database.at(config.database) if config.database else Database.in_folder(config.state_dir)
     folders = {str(signal): folder for signal, folder in config.models.items()}
-    return database, Models(folders, partial(library.load, database))
+    return database, Models(folders, partial(saved_models.load, database))
 
 
 @dataclass
@@ -38,11 +38,13 @@ class News:
         return bool(self.states or self.erasures)
 
 
-class Fleet:
+class UnitOfWork:
     """Holds the devices that are in use. With `announce`, each write is stamped for the daemon to notice."""
 
-    def __init__(self, database: Database, engine: Engine, *, announce: bool, share: Share | None = None) -> None:
-        self.share = share or Share()
+    def __init__(
+        self, database: Database, engine: Engine, *, announce: bool, assignment: Assignment | None = None
+    ) -> None:
+        self.assignment = assignment or Assignment()
         self.database, self.engine, self._announce = database, engine, announce
         self._versions: dict[Device | User, int] = {}
         self._own_revisions: set[int] = set()
@@ -96,7 +98,7 @@ class Fleet:
         if not due:
             return news
         with self.database.transaction(durable=self._announce or bool(journal.urgent)) as connection:
-            self.share.fence(connection, (device.name for device in due))
+            self.assignment.fence(connection, (device.name for device in due))
             news.states, written_users, revision = self._write(connection, due)
             if whole and len(news.states) < len(due):
                 connection.rollback()
@@ -163,7 +165,7 @@ class Fleet:
         for name in stale & self.engine.users.keys():
             self._reload(self.engine.users[name])
         for row in rows:
-            if row.state in ("challenged", "paused") and self.share.holds(row.name):
+            if row.state in ("challenged", "paused") and self.assignment.holds(row.name):
                 self.device(row.name)
         self._revision, self._erasures, self._own_revisions = revision, erasures, set()
         return news
@@ -182,7 +184,7 @@ class Fleet:
             names = connection.scalars(
                 select(devices.c.name).where(devices.c.state.in_(("challenged", "paused")))
             ).all()
-        return [device for name in names if self.share.holds(name) and (device := self.device(name))]
+        return [device for name in names if self.assignment.holds(name) and (device := self.device(name))]
 
     def release_where(self, chosen: Callable[[str], bool]) -> None:
         for device in [device for name, device in self.engine.devices.items() if chosen(name)]:

@@ -9,12 +9,16 @@ from stillyou.service.store.schema import devices, models
 from stillyou.verifiers.model import BadModel, Model
 
 
-def load(database: Database, model_id: str) -> Model:
+def packed(database: Database, model_id: str) -> bytes | None:
     with database.transaction() as connection:
-        packed = connection.scalar(select(models.c.packed).where(models.c.id == model_id))
-    if packed is None:
+        found: bytes | None = connection.scalar(select(models.c.packed).where(models.c.id == model_id))
+    return found
+
+
+def load(database: Database, model_id: str) -> Model:
+    if (found := packed(database, model_id)) is None:
         raise BadModel(f"the model {model_id} is not in the database {database.name}")
-    return Model.unpack(packed, model_id, f"the database {database.name}")
+    return Model.unpack(found, model_id, f"the database {database.name}")
 
 
 def stock(database: Database, current: Sequence[Model]) -> None:

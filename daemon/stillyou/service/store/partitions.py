@@ -17,7 +17,7 @@ def partition_of(device: str) -> int:
     return digest % PARTITIONS
 
 
-class Share:
+class Assignment:
     """A single daemon's: everything."""
 
     def partitions(self) -> Collection[int]:

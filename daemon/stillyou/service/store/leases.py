@@ -8,15 +8,15 @@ from collections.abc import Collection, Iterable
 from sqlalchemy import Connection, Double, cast, delete, func, select, update
 
 from stillyou.service.errors import StoreError
-from stillyou.service.share import PARTITIONS, Share, partition_of
 from stillyou.service.store.database import Database
+from stillyou.service.store.partitions import PARTITIONS, Assignment, partition_of
 from stillyou.service.store.schema import leases, workers
 
 TERM = 4.0  # seconds, by the database's clock
 _NOW = cast(func.extract("epoch", func.clock_timestamp()), Double)
 
 
-class Leases(Share):
+class Leases(Assignment):
     def __init__(self, database: Database) -> None:
         self._database, self._worker = database, secrets.token_hex(8)
         self._held: set[int] = set()

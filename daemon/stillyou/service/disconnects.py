@@ -7,17 +7,17 @@ from contextlib import suppress
 from stillyou.decision.intake import ORDINARY_EXITS
 from stillyou.messages.control import Status
 from stillyou.messages.wire import BadMessage, decode
-from stillyou.service.inbox import Message
+from stillyou.service.inbox import Envelope
 
 GRACE = 2.0  # seconds
 
 
-class Wills:
-    def __init__(self, believe: Callable[[Message], None], dismiss: Callable[[Message], None]) -> None:
+class Disconnects:
+    def __init__(self, believe: Callable[[Envelope], None], dismiss: Callable[[Envelope], None]) -> None:
         self._believe, self._dismiss = believe, dismiss
-        self._held: dict[str, tuple[Message, asyncio.TimerHandle]] = {}
+        self._held: dict[str, tuple[Envelope, asyncio.TimerHandle]] = {}
 
-    def holds(self, message: Message) -> bool:
+    def holds(self, message: Envelope) -> bool:
         """Given each `in/status`. Any later one overtakes a held will."""
         device, _, payload, _, _ = message
         with suppress(BadMessage):
