@@ -17,7 +17,6 @@ from stillyou.demo.phone import Walker
 from stillyou.messages.motion import Motion, SensorLogger
 from stillyou.messages.wire import decode
 from stillyou.verifiers.motion.context import WALKING
-from stillyou.verifiers.motion.signal import VERIFIED
 from stillyou.verifiers.signal import WINDOW, Span
 
 ROUNDS = 41
@@ -35,7 +34,7 @@ def measure(devices):
     """Each device sends 2.56 s at 50 Hz in a round, and is judged against a full template. Microseconds a window."""
     verifier, walker = stillyou.verifier("motion"), Walker(0)
     signal, graph = verifier.signal, verifier.signal.model.graph("encoder.onnx")
-    enrolled = verifier.encode([walker.message(2.56 * (VERIFIED + 2))])[0][WALKING]
+    enrolled = verifier.encode([walker.message(2.56 * (signal.settings.verified + 2))])[0][WALKING]
     galleries = [signal.gallery(WALKING, [signal.absorb(None, enrolled)]) for _ in range(devices)]
     spans = [Span(enrolled.embeddings[:WINDOW].copy(), enrolled.weights[:WINDOW]) for _ in range(devices)]
     cutters, app_cutters = ([signal.cutter() for _ in range(devices)] for _ in range(2))

@@ -14,16 +14,17 @@ from torch import nn
 from stillyou.lab import recordings
 from stillyou.lab.metrics import error_rates
 from stillyou.lab.training.loop import best_device, fit
-from stillyou.lab.training.motion import assemble, fit_network
+from stillyou.lab.training.motion import SETTINGS, assemble, fit_network
 from stillyou.lab.training.motion_data import Windows, windows
 from stillyou.lab.training.motion_network import NETWORK_SHARE, WIDTH, CnnSaca, Encoder
 from stillyou.lab.training.motion_pairs import LONG
 from stillyou.verifiers.motion import MotionSignal
 from stillyou.verifiers.motion.context import WALKING
 from stillyou.verifiers.motion.image import denoise, paint
-from stillyou.verifiers.motion.windows import HOP, LENGTH
+from stillyou.verifiers.motion.windows import LENGTH
 from stillyou.verifiers.signal import Hop
 
+HOP = SETTINGS.hop
 SHIP = ("motionsense", "kuhar", "wisdm", "lien")
 VARIANTS = {"whole": (True, denoise), "no-attention": (False, denoise), "no-denoising": (True, np.asarray)}
 

@@ -1,5 +1,6 @@
 """From windows to scores and alarms."""
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -7,7 +8,8 @@ import stillyou
 from rigs.daemon import Daemon
 from rigs.walks import Phone, edited, from_the_app, hops, pieces, recording, sent, walk
 from stillyou.lab.metrics import error_rates
-from stillyou.verifiers.motion.signal import FOLLOWED, VERIFIED
+from stillyou.verifiers.model import BadModel, Model
+from stillyou.verifiers.motion import load
 from stillyou.verifiers.signal import WINDOW, Span
 
 OWNER, OTHER = 3, 7  # of hapt
@@ -126,16 +128,16 @@ def test_the_magnetometer_does_not_affect_the_shipped_model(verifier):
 def test_a_template_is_bounded_and_keeps_what_is_rare(verifier):
     rare, usual = (features["walking"] for features in verifier.encode([walk(9, style=1), walk(300)]))
     template = verifier.signal.absorb(verifier.signal.absorb(None, rare), usual)
-    assert len(template) == VERIFIED
+    assert len(template) == verifier.signal.settings.verified
     assert (template[:3] == rare.embeddings[:3]).all()
 
 
 def test_a_template_follows_its_owner_only_and_keeps_what_was_verified(verifier):
     own, other = (features["walking"] for features in verifier.encode([walk(60), walk(60, style=1)]))
     template = anchor = verifier.signal.absorb(None, own)
-    for _ in range(2 * FOLLOWED):
+    for _ in range(2 * verifier.signal.settings.followed):
         template = verifier.signal.follow(template, anchor, own)
-    assert len(template) == len(anchor) + FOLLOWED
+    assert len(template) == len(anchor) + verifier.signal.settings.followed
     assert (template[: len(anchor)] == anchor).all()
     assert verifier.signal.follow(template, anchor, other) is template
 
@@ -148,3 +150,27 @@ def test_the_template_that_fits_is_named_and_one_odd_window_is_no_alarm(verifier
     verdicts = signal.judge([gallery] * 4, [Span(rows, weights) for rows in spans])
     assert [(verdict.template, verdict.familiar) for verdict in verdicts[:2]] == [(0, True), (1, True)]
     assert [verdict.doubt >= 1 for verdict in verdicts] == [False, False, False, True]
+
+
+def test_a_model_carries_its_own_hop_and_thresholds(verifier):
+    lenient = {"walking": {"owner": 0, "threshold": -1, "ceiling": 1.6}}
+    settings = msgspec.to_builtins(verifier.signal.settings) | {"hop": 64, "contexts": lenient}
+    retuned = with_settings(verifier, settings)
+    assert retuned.signal.model.id != verifier.signal.model.id
+    doubts = []
+    for each, windows in ((verifier, 23), (retuned, 45)):
+        own, other = (features["walking"] for features in each.encode([walk(60), walk(60, style=1)]))
+        assert len(own.weights) == windows
+        gallery = each.signal.gallery("walking", [own.embeddings])
+        doubts += [each.signal.judge([gallery], [Span(*(column[:WINDOW] for column in other))])[0].doubt]
+    assert doubts[0] > 1 > doubts[1]
+
+
+@pytest.mark.parametrize("settings", [{"format": "stillyou-motion-2"}, {"a_later_constant": 1}])
+def test_a_model_from_a_later_release_is_refused(verifier, settings):
+    with pytest.raises(BadModel, match="cannot run"):
+        with_settings(verifier, settings)
+
+
+def with_settings(verifier, settings):
+    return load(Model(verifier.signal.model.files | {"model.json": msgspec.json.encode(settings)}, "a test"))

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stillyou
-from rigs.walks import edited, from_the_app, hops, pieces, recording, sent, walk
+from rigs.walks import edited, from_the_app, hops, new_cutter, pieces, recording, sent, walk
 from stillyou.messages.motion import Motion, SensorLogger
 from stillyou.messages.wire import BadMessage, decode
+from stillyou.verifiers.motion.cutter import KEPT
 from stillyou.verifiers.motion.image import NEUTRAL, denoise, paint
-from stillyou.verifiers.motion.windows import KEPT, MotionCutter
 
 WALK = walk(20)
 
@@ -65,7 +65,7 @@ def test_no_window_spans_a_gap_or_a_restart_of_the_clock(shift):
 
 
 def test_no_window_spans_a_gap_within_a_message():
-    kept = np.r_[:300, 315:600]
+    kept = np.r_[:300, 330:600]
     parts = [edited(WALK, lambda column, part=part: column[part]) for part in (kept, kept[:300], kept[300:])]
     assert_same(hops(parts[:1]), hops(parts[1:2]) + hops(parts[2:]))
 
@@ -87,7 +87,7 @@ def test_any_rate_with_jitter_and_repeated_stamps_is_still_the_owner(rate):
 
 def test_vibration_on_a_fast_sensor_does_not_alias():
     t = np.arange(0, 4000, 2.5)
-    (window,) = MotionCutter().cut(
+    (window,) = new_cutter().cut(
         decode({"accel": {"t": t, "x": 0 * t, "y": 0 * t, "z": 9.8 + np.sin(2 * np.pi * 0.048 * t)}}, Motion)
     )
     assert window.samples[0, 2].std() < 0.1
@@ -139,7 +139,7 @@ def test_too_much_is_refused():
 
 
 def test_a_refusal_changes_nothing():
-    cutter, found = MotionCutter(), []
+    cutter, found = new_cutter(), []
     for message in pieces(WALK, 100):
         with pytest.raises(BadMessage):
             cutter.cut(decode(edited(message, lambda column: column * 57, ["gyro"], "xyz"), Motion))
@@ -155,7 +155,7 @@ NUMBERS = st.floats(allow_nan=False, allow_infinity=False)
 def test_any_clock_and_any_size_is_refused_or_gives_numbers(changes):
     signal, cutter, short = (
         stillyou.verifier("motion").signal,
-        MotionCutter(),
+        new_cutter(),
         edited(WALK, lambda column: column[:250]),
     )
     for start, step, offset in changes:
@@ -163,7 +163,7 @@ def test_any_clock_and_any_size_is_refused_or_gives_numbers(changes):
         with suppress(BadMessage):
             found = cutter.cut(decode(edited(message, lambda y, offset=offset: y + offset, axes="y"), Motion))
             signal.assess(found)
-            assert np.isfinite(signal.embed(found)).all()
+            assert np.isfinite(signal.embed([hop for hop in found if not hop.flags])).all()
 
 
 @pytest.mark.parametrize("time", [1.8e18, 1e20, -1e300])
@@ -172,9 +172,9 @@ def test_one_row_on_an_impossible_clock_is_refused(time):
 
 
 def test_what_waits_is_bounded():
-    cutter, empty = MotionCutter(), {axis: [] for axis in "txyz"}
+    cutter, empty = new_cutter(), {axis: [] for axis in "txyz"}
     for message in pieces(walk(400), 2000):
-        assert cutter.cut(decode(message | {"accel": empty}, Motion)) == []
+        assert not any(hop.weight for hop in cutter.cut(decode(message | {"accel": empty}, Motion)))
     assert cutter._held["gyro"].shape[1] == KEPT
 
 

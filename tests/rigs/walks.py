@@ -11,7 +11,6 @@ from stillyou.demo.phone import Walker
 from stillyou.lab.recordings import payloads
 from stillyou.messages.motion import Motion
 from stillyou.messages.wire import decode
-from stillyou.verifiers.motion.windows import MotionCutter
 
 EPOCH_MS = 1_760_000_000_000
 
@@ -69,9 +68,13 @@ def from_the_app(payload, platform):
     return {"messageId": int(t[0]), "sessionId": "session", "deviceId": "device", "payload": readings}
 
 
+def new_cutter():
+    return stillyou.verifier("motion").signal.cutter()
+
+
 def hops(messages, shape=Motion):
     """Cut and assessed."""
-    cutter = MotionCutter()
+    cutter = new_cutter()
     found = [hop for message in messages for hop in cutter.cut(decode(message, shape))]
     stillyou.verifier("motion").signal.assess(found)
     return found

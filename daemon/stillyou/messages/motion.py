@@ -24,7 +24,7 @@ APP_SENSORS = {
 }
 APP_NAMES = frozenset({"gravity"}.union(*APP_SENSORS.values()))
 
-Track = NDArray[np.float64]  # one sensor's rows t, x, y and z, in order of time, each time once
+Track = NDArray[np.float64]  # one sensor's rows t, x, y and z, in order of time; several may share a stamp
 
 
 def _track(name: str, columns: Any) -> Track:
@@ -33,10 +33,9 @@ def _track(name: str, columns: Any) -> Track:
     times, values = track[0], track[1:]
     if np.vdot(values, values) > LARGEST**2:
         raise BadMessage("units", f"{name} holds a number that no sensor could give")
-    if np.count_nonzero(times[1:] <= times[:-1]):
-        times, moment, counts = np.unique(times, return_inverse=True, return_counts=True)
-        track = np.array([times, *(np.bincount(moment, axis) / counts for axis in values)])
-    if times.item(0) < -LATEST or times.item(-1) > LATEST:
+    if np.count_nonzero(times[1:] < times[:-1]):
+        track = track[:, times.argsort(kind="stable")]
+    if track.item(0, 0) < -LATEST or track.item(0, -1) > LATEST:
         raise BadMessage("units", f"the times of {name} look like micro- or nanoseconds; send milliseconds")
     return track
 
@@ -111,8 +110,10 @@ def app_tracks(names: Collection[str], columns: Callable[[str], Any]) -> dict[st
     tracks = {sensor: _track(name, columns(name)) for sensor, name in chosen.items() if name}
     if chosen["accel"] == "accelerometer":
         accel, gravity = tracks["accel"], _track("gravity", columns("gravity"))
-        for axis in (1, 2, 3):
-            accel[axis] += np.interp(accel[0], gravity[0], gravity[axis])
+        if np.array_equal(accel[0], gravity[0]):  # row for row, which also holds where rows share a stamp
+            accel[1:] += gravity[1:]
+        else:
+            accel[1:] += [np.interp(accel[0], gravity[0], axis) for axis in gravity[1:]]
     elif chosen["accel"] == "accelerometeruncalibrated" and np.linalg.norm(tracks["accel"][1:], axis=0).mean() < 4:
         tracks["accel"][1:] *= GRAVITY  # iOS gives this one in g
     return tracks

@@ -21,6 +21,8 @@ UNSCORABLE = {  # no evidence, and reported when it goes on
     REPLAYED: "the input repeats earlier input",
     "coarse_clock": "key times are rounded too coarsely to be scored",
     "no_holds": "keys arrive without hold times",
+    "broken_motion": "motion has too many gaps to be scored, or times that do not run on",
+    "no_accelerometer": "motion arrives without the accelerometer",
 }
 
 

@@ -12,9 +12,10 @@ from stillyou.lab.playback import Take
 from stillyou.messages.motion import Motion
 from stillyou.messages.wire import BadMessage, decode
 from stillyou.verifiers.motion import MotionSignal
+from stillyou.verifiers.motion.clocks import STEP
 from stillyou.verifiers.motion.context import WALKING
 from stillyou.verifiers.motion.image import denoise
-from stillyou.verifiers.motion.windows import LENGTH, STEP
+from stillyou.verifiers.motion.windows import LENGTH
 from stillyou.verifiers.signal import Floats, Hop
 
 SECONDS = LENGTH * STEP / 1000
@@ -34,7 +35,8 @@ def _windows(take: Take, signal: MotionSignal) -> Iterator[Window]:
     for message in take.messages:
         seconds += message.wait
         for hop in cutter.cut(decode(message.data, Motion)):
-            raw = hop.samples
+            if (raw := hop.samples) is None:
+                continue
             signal.assess([hop])
             yield Window(take, seconds + take.messages[0].size, raw, hop)
 

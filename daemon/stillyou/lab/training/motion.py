@@ -20,9 +20,9 @@ from stillyou.lab.training.motion_data import Windows, windows
 from stillyou.lab.training.motion_network import CnnSaca, Encoder
 from stillyou.lab.training.motion_pairs import LONG, Pairs
 from stillyou.verifiers.model import Model
-from stillyou.verifiers.motion.context import HANDLED, WALKING, WALKING_IN_HAND, WALKING_NO_GYRO
 from stillyou.verifiers.motion.image import paint
-from stillyou.verifiers.motion.signal import ATTENTION, GAITS, Calibration
+from stillyou.verifiers.motion.settings import Settings
+from stillyou.verifiers.motion.signal import ATTENTION, GAITS
 from stillyou.verifiers.motion.windows import LENGTH
 
 STEPS = 2000
@@ -35,12 +35,7 @@ ACTIVITIES = {gait: gait for gait in GAITS} | {"walking": "level", "jogging": "r
 ACTIVITIES |= {"walking_upstairs": "upstairs", "walking_downstairs": "downstairs"}
 
 # Chosen on half of the people of hapt and brajdic; docs/motion.md has the method.
-CALIBRATION = {
-    WALKING: Calibration(owner=0.52, threshold=0.36, ceiling=1.6),
-    WALKING_NO_GYRO: Calibration(owner=0.58, threshold=0.43, ceiling=1.6),
-    WALKING_IN_HAND: Calibration(owner=0.48, threshold=0.36, ceiling=0.6),
-    HANDLED: Calibration(owner=0.40, threshold=0.20, ceiling=0.2),
-}
+SETTINGS = Settings()
 
 
 def pair_loss(network: CnnSaca, images: Tensor) -> Tensor:
@@ -86,7 +81,7 @@ def assemble(encoder: Encoder, walks: Windows) -> Model:
         "encoder.onnx": to_onnx(encoder, {"images": images[:2]}, "vectors", "gaits", *gates),
         "readings.npy": to_npy(encoder.readings().char().numpy()),
         "cohort.npy": to_npy(cohort.half().numpy()),
-        "calibration.json": msgspec.json.format(msgspec.json.encode(CALIBRATION)) + b"\n",
+        "model.json": msgspec.json.format(msgspec.json.encode(SETTINGS)) + b"\n",
     }
     return Model(files, "training")
 

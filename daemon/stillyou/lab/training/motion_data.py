@@ -51,7 +51,7 @@ def windows(table: pd.DataFrame, length: int, hop: int, clean: Callable[[Floats]
     levelled, labels = [np.zeros((0, 3, 3, length), np.float32)], []
     for names, rows in table.groupby(["subject", "session", "activity"], sort=False):
         for message in payloads.motion(rows, MESSAGE_SECONDS):
-            if len(cut := np.array(covering(decode(message.payload, Motion, LONGEST), length, hop))):
+            if len(cut := np.array(covering(decode(message.payload, Motion, LONGEST), hop, length))):
                 contexts = classify(cut, level(denoise(cut)))[0]
                 levelled.append(level(clean(cut)))
                 labels += [(*names, CONTEXTS[context]) for context in contexts]

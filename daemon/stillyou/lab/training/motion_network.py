@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from stillyou.verifiers.motion.clocks import STEP
 from stillyou.verifiers.motion.image import KNEE, MIRROR, NEUTRAL, RANGES
 from stillyou.verifiers.motion.signal import GAITS
-from stillyou.verifiers.motion.windows import LENGTH, STEP
+from stillyou.verifiers.motion.windows import LENGTH
 
 CHANNELS = (32, 48, 64, 96, 128)
 WIDTH = 64

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from stillyou.lab.training.motion_data import Windows
+from stillyou.verifiers.motion.clocks import STEP
 from stillyou.verifiers.motion.image import MIRROR, RANGES, paint
-from stillyou.verifiers.motion.windows import LENGTH, STEP
+from stillyou.verifiers.motion.windows import LENGTH
 
 LONG = 264  # samples in a training window: room to play it faster
 RIPPLES = 8  # terms of a random filter

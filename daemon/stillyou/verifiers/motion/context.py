@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stillyou.messages.motion import GRAVITY
-from stillyou.verifiers.motion.windows import STEP
+from stillyou.verifiers.motion.clocks import STEP
 from stillyou.verifiers.signal import Floats
 
 WALKING = "walking"  # in a pocket or on a belt

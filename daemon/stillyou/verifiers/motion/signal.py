@@ -14,36 +14,15 @@ from numpy.typing import NDArray
 
 from stillyou.verifiers.model import Model
 from stillyou.verifiers.motion.context import CONTEXTS, TRAITS, classify
+from stillyou.verifiers.motion.cutter import MotionCutter
 from stillyou.verifiers.motion.image import denoise, level, paint
-from stillyou.verifiers.motion.windows import MotionCutter
+from stillyou.verifiers.motion.settings import Calibration, Settings
 from stillyou.verifiers.signal import Course, Floats, Hop, Span, Verdict
 
 ATTENTION = ("first_spatial", "first_channel", "last_channel", "last_spatial")  # further outputs of the encoder
 GAITS = ("level", "upstairs", "downstairs", "running")
 VECTOR, GAIT, COMMONNESS = slice(-1 - len(GAITS)), slice(-1 - len(GAITS), -1), -1
 BATCH = 64  # windows at once: more are no faster
-
-NEAREST = 3  # enrolled windows that a window is compared with
-PEERS = 16  # the cohort's nearest windows, which say how common a walk is
-COMMON = 0.4, 0.25  # how much of that is taken off a score: for the window, and for the enrolled one
-
-RECENT, BEST = 8, 3  # a verdict goes by the best 3 of the last 8 windows
-FULL = 7.0  # their weight, from which it counts in full
-REGULAR, ALLOWANCE = 0.9, 0.5  # a walk less like itself than this, from window to window, is forgiven that share
-KNOWN = 2, 5  # windows of a gait in a gallery, from which that gait counts at all, and in full
-STRAY = 0.7  # the most doubt from the last window alone: enough to keep it from being learned
-FAMILIAR = 0.3  # doubt under which a window may teach a template
-
-VERIFIED, FOLLOWED = 64, 12  # rows of a template: from verified input, and from later input
-NEAR = 0.8  # similarity to a verified row, without which no row is followed
-
-
-class Calibration(msgspec.Struct):
-    """The scores of one context."""
-
-    owner: float  # what an owner scores as a rule: no doubt
-    threshold: float  # a doubt of 1
-    ceiling: float  # the most doubt that it can raise
 
 
 class Gallery(NamedTuple):
@@ -66,16 +45,19 @@ def _array(file: bytes) -> Floats:
 
 class MotionSignal:
     traits = TRAITS
-    cutter = MotionCutter
 
     def __init__(self, model: Model) -> None:
         self.model, self._encoder = model, model.graph("encoder.onnx")
-        self._calibrations = msgspec.json.decode(model.files["calibration.json"], type=dict[str, Calibration])
+        self.settings = model.settings(Settings)
         self._readings = _array(model.files["readings.npy"])[:, None]
         self._cohort = _array(model.files["cohort.npy"]).T.copy()
         self.width = len(self._cohort) + len(GAITS) + 1
 
+    def cutter(self) -> MotionCutter:
+        return MotionCutter(self.settings.hop)
+
     def assess(self, hops: Sequence[Hop]) -> None:
+        hops = [hop for hop in hops if hop.samples is not None]
         for start in range(0, len(hops), BATCH):
             batch = hops[start : start + BATCH]
             windows = np.array([hop.samples for hop in batch])
@@ -91,7 +73,7 @@ class MotionSignal:
         for start in range(0, len(hops), BATCH):
             rows = embeddings[start : start + BATCH]
             rows[:, VECTOR], rows[:, GAIT] = self._run(["vectors", "gaits"], hops[start : start + BATCH])
-            rows[:, COMMONNESS] = _top(self._similarities(rows, self._cohort), PEERS)
+            rows[:, COMMONNESS] = _top(self._similarities(rows, self._cohort), self.settings.peers)
         return embeddings
 
     def attention(self, hops: Sequence[Hop]) -> dict[str, Floats]:
@@ -108,35 +90,36 @@ class MotionSignal:
         return best
 
     def course(self, context: str) -> Course:
-        return Course(enrol=30, grace=30, most=96, guards=self._calibrations[context].ceiling >= 1)
+        enrol, guards = self.settings.enrol, self.settings.contexts[context].ceiling >= 1
+        return Course(enrol=enrol, grace=enrol, most=self.settings.most, guards=guards)
 
     def absorb(self, template: Floats | None, span: Span) -> Floats:
         """A full template drops the row that is most like another, so that it keeps rare gaits such as stairs."""
         rows = span.embeddings[span.weights > 0]
         if template is not None:
             rows = np.concatenate([template, rows])
-        kept = rows[:VERIFIED]
-        for row in rows[VERIFIED:]:
+        kept = rows[: self.settings.verified]
+        for row in rows[self.settings.verified :]:
             kept = np.concatenate([kept, row[None]])
             alike = self._similarities(kept, kept[:, VECTOR].T) - np.eye(len(kept), dtype=np.float32)
-            kept = np.delete(kept, _top(alike, NEAREST).argmax(), axis=0)
+            kept = np.delete(kept, _top(alike, self.settings.nearest).argmax(), axis=0)
         return kept
 
     def follow(self, template: Floats, anchor: Floats, span: Span) -> Floats:
         """The verified rows stay. After them come a few later ones, each near a verified row."""
-        rows = span.embeddings[span.weights > 0][-RECENT:]
+        rows = span.embeddings[span.weights > 0][-self.settings.recent :]
         nearness = self._similarities(rows, anchor[:, VECTOR].T).max(1)
         typical = np.argsort(nearness)[len(rows) // 2]
-        if nearness[typical] < NEAR:
+        if nearness[typical] < self.settings.near:
             return template
-        return np.concatenate([anchor, template[len(anchor) :][1 - FOLLOWED :], rows[typical, None]])
+        return np.concatenate([anchor, template[len(anchor) :][1 - self.settings.followed :], rows[typical, None]])
 
     def gallery(self, context: str, templates: Sequence[Floats]) -> Gallery:
         rows = np.concatenate(templates)
         sources = np.repeat(np.arange(len(templates)), [len(template) for template in templates])
-        known = np.interp(rows[:, GAIT].sum(0), KNOWN, (0, 1)).astype(np.float32)
-        handicaps = COMMON[1] * rows[:, COMMONNESS]
-        return Gallery(self._calibrations[context], rows[:, VECTOR].T.copy(), handicaps, known, sources)
+        known = np.interp(rows[:, GAIT].sum(0), self.settings.known, (0, 1)).astype(np.float32)
+        handicaps = self.settings.common[1] * rows[:, COMMONNESS]
+        return Gallery(self.settings.contexts[context], rows[:, VECTOR].T.copy(), handicaps, known, sources)
 
     def likeness(self, galleries: Sequence[Gallery], embeddings: Floats) -> tuple[Floats, list[int]]:
         """For each gallery and its rows of embeddings: each row's score, and the template that fits the last best."""
@@ -149,27 +132,28 @@ class MotionSignal:
             handicaps[at, 0, : len(gallery.handicaps)] = gallery.handicaps
         scores = products.reshape(len(galleries), len(self._readings), -1, longest).max(1) - handicaps
         fits = [gallery.templates.item(row) for gallery, row in zip(galleries, scores[:, -1].argmax(1), strict=True)]
-        return _top(scores, NEAREST) - COMMON[0] * embeddings[..., COMMONNESS], fits
+        return _top(scores, self.settings.nearest) - self.settings.common[0] * embeddings[..., COMMONNESS], fits
 
     def judge(self, galleries: Sequence[Gallery], spans: Sequence[Span]) -> list[Verdict]:
         batches = (slice(start, start + BATCH) for start in range(0, len(spans), BATCH))
         return [verdict for batch in batches for verdict in self._judge(galleries[batch], spans[batch])]
 
     def _judge(self, galleries: Sequence[Gallery], spans: Sequence[Span]) -> list[Verdict]:
-        embeddings = np.array([span.embeddings[-RECENT:] for span in spans])
-        weights = np.array([span.weights[-RECENT:] for span in spans])
+        settings = self.settings
+        embeddings = np.array([span.embeddings[-settings.recent :] for span in spans])
+        weights = np.array([span.weights[-settings.recent :] for span in spans])
         scores, templates = self.likeness(galleries, embeddings)
         owner, threshold, ceiling = np.array([msgspec.structs.astuple(g.calibration) for g in galleries]).T[..., None]
 
         # Each window's doubt: its shortfall, less an allowance if it is unlike both neighbours, if its gait is known.
         alike = ((embeddings[:, 1:, VECTOR] * embeddings[:, :-1, VECTOR]) @ self._readings[:, 0].T).max(-1)
         steady = np.concatenate([alike[:, :1], np.maximum(alike[:, 1:], alike[:, :-1]), alike[:, -1:]], axis=1)
-        doubts = (owner - scores - ALLOWANCE * np.maximum(REGULAR - steady, 0)) / (owner - threshold)
+        doubts = (owner - scores - settings.allowance * np.maximum(settings.regular - steady, 0)) / (owner - threshold)
         known = (embeddings[..., GAIT] * np.array([gallery.known for gallery in galleries])[:, None]).sum(-1)
         doubts = np.where(weights > 0, np.minimum(doubts, ceiling) * known, ceiling)  # an empty row is never best
 
-        enough = np.minimum(weights.sum(1) / FULL, 1) ** 2 * (weights[:, -BEST] > 0)
-        doubt = -_top(-doubts, BEST) * enough
-        doubt = np.maximum(doubt, np.minimum(doubts[:, -1] * (weights[:, -1] > 0), STRAY))
-        familiar = (np.sort(doubts)[:, RECENT // 2] < FAMILIAR) & (ceiling[:, 0] >= 1)
+        enough = np.minimum(weights.sum(1) / settings.full, 1) ** 2 * (weights[:, -settings.best] > 0)
+        doubt = -_top(-doubts, settings.best) * enough
+        doubt = np.maximum(doubt, np.minimum(doubts[:, -1] * (weights[:, -1] > 0), settings.stray))
+        familiar = (np.sort(doubts)[:, settings.recent // 2] < settings.familiar) & (ceiling[:, 0] >= 1)
         return list(map(Verdict, doubt.tolist(), templates, familiar.tolist()))

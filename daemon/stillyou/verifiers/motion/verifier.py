@@ -23,7 +23,8 @@ class MotionVerifier:
         self.signal = signal
 
     def encode(self, samples: Sequence[Payload]) -> list[Features]:
-        cuts = [[Hop("", 1, window) for window in covering(decode(sample, Motion, LONGEST))] for sample in samples]
+        messages = (decode(sample, Motion, LONGEST) for sample in samples)
+        cuts = [[Hop("", 1, window) for window in covering(each, self.signal.settings.hop)] for each in messages]
         owned = [(index, hop) for index, hops in enumerate(cuts) for hop in hops]
         found: list[dict[str, list[tuple[Floats, float]]]] = [defaultdict(list) for _ in samples]
         for start in range(0, len(owned), BATCH):
