@@ -12,7 +12,7 @@ from stillyou.lab.playback import BREAK, DAY, takes
 from stillyou.lab.recordings import payloads, read, read_all
 
 CLEAN = "subject,session,code,down,up\nzoë,1,KeyA,1000.5,1090\nzoë,1,Comma,1200,\nzoë,1,KeyB,1400,1480.25\n"
-ROWS = [["zoë", 1, "KeyA", 1000.5, 1090], ["zoë", 1, "Comma", 1200, -1], ["zoë", 1, "KeyB", 1400, 1480.25]]
+ROWS = [["zoë", 1, 65, 1000.5, 1090], ["zoë", 1, 188, 1200, -1], ["zoë", 1, 66, 1400, 1480.25]]
 
 
 def table(folder, text, name="recording.csv"):
@@ -45,6 +45,9 @@ def lines_of(text, order):
         CLEAN.replace("zoë", "zoe\u0308", 1),
         "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.splitlines()),
         lines_of(CLEAN, [0, 3, 2, 1]),
+        CLEAN + "Total,3,,3600.5,2570.25\n",
+        CLEAN.replace(",1,KeyA", ",1.00E+00,6.5E+01"),
+        CLEAN.replace(",", " ").replace("1200 ", "1200 NA") + "  \n",
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
@@ -56,7 +59,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
     [
         ("", "no header"),
         (CLEAN.encode("utf-16"), "saved as UTF-8"),
-        (CLEAN.replace("code", "letter"), "keys: code, down, up"),
+        (CLEAN.replace("code", "Taste"), "keys needs code, down, up, and this lacks code; give --column code="),
         (lines_of(CLEAN, [1, 2, 3]), "no header"),
         (lines_of(CLEAN, [0]), "no rows"),
         (CLEAN.replace("1200", "hunter2"), "row 3: down is not a plain number"),
@@ -69,11 +72,12 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
         (CLEAN.replace("Comma", '"'), "row 3 has more cells than the header, or an unclosed quote"),
         (CLEAN.replace("zoë,1,Comma", ",1,Comma"), "row 3: subject is empty"),
         (CLEAN.replace("zoë,1,Comma", "Zoë,1,Comma"), "row 3: subject differs"),
+        (CLEAN.replace("zoë", "1.23457E+11"), "row 2: a spreadsheet has rounded subject"),
         (CLEAN.replace("session", "down"), "two columns stand for down"),
         (CLEAN.replace("session", "day").replace(",1,", ",01/02/2026,"), "YYYY-MM-DD"),
         ("code,down,up\n65,1.2,1.29\n66,1.4,1.48\n", "look like seconds"),
         ("code,down,up\n65,1.47194E+12,1.47194E+12\n", "a spreadsheet has rounded"),
-        ("code,down,up\nhunter2,100,190\n", "most keys are not understood"),
+        ("code,down,up\nhunter2,100,190\n", "row 2: this key and 100% of all are not understood"),
         ("code,down,up\n65,100,\n", "no key has a release"),
         ("t,ax,ay,az,gx\n0,0,0,9.8,0\n", "gx, gy, gz"),
         ("sample,t,x,y,genuine\n1,0,1,1,hunter2\n", "row 2: genuine must be"),

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from stillyou.cli.common import AsJson, ConfigFile, StateDir, operator, print_json, print_table
-from stillyou.cli.lab import KeysModel, MotionModel, Recordings, models, output, write
+from stillyou.cli.lab import Codes, Columns, KeysModel, MotionModel, Recordings, Unit, hints, models, output, write
 from stillyou.messages.wording import describe
 from stillyou.service.errors import NotFound
 
@@ -39,14 +39,22 @@ def alarm(
 
 
 @app.command()
-def keys(paths: Recordings, keys_model: KeysModel = None, as_json: AsJson = False) -> None:
+def keys(
+    paths: Recordings,
+    column: Columns = None,
+    time_unit: Unit = None,
+    codes: Codes = None,
+    keys_model: KeysModel = None,
+    as_json: AsJson = False,
+) -> None:
     """Fit a polynomial to the typing model's head on half of these people, and test it on the others."""
     from stillyou.lab import recordings
     from stillyou.lab.explanation.surrogate import surrogate
     from stillyou.lab.progress import on_stderr
     from stillyou.verifiers.keys import load
 
-    found = surrogate(recordings.read(paths, "keys"), load(models(keys=keys_model).current("keys").model), on_stderr)
+    typed = recordings.read(paths, "keys", hints(column, time_unit, codes))
+    found = surrogate(typed, load(models(keys=keys_model).current("keys").model), on_stderr)
     if as_json:
         print_json([found])
         return
@@ -70,6 +78,8 @@ def motion(
     at: Annotated[
         float | None, typer.Option(min=0, help="Seconds into a recording. By default, the first walking.")
     ] = None,
+    column: Columns = None,
+    time_unit: Unit = None,
     motion_model: MotionModel = None,
 ) -> None:
     """Draw a window of motion: raw, denoised, as an image, and with the network's attention."""
@@ -80,7 +90,7 @@ def motion(
 
     form = output(out, ".png", ".svg").suffix[1:].lower()
     signal = load(models(motion=motion_model).current("motion").model).signal
-    found = recordings.read(paths, "motion")
+    found = recordings.read(paths, "motion", hints(column, time_unit, None))
     takes = line_up([found], [subject or str(found.table["subject"].iloc[0])])
     write(out, window.draw(window.choose(takes, signal, at), signal, form))
     print(f"Wrote {out}")

@@ -12,6 +12,7 @@ from stillyou.cli.common import AsJson, ConfigFile, StateDir, duration, operator
 from stillyou.decision.engine import Engine
 from stillyou.decision.models import Models
 from stillyou.decision.policy import Policy, Sensitivity
+from stillyou.lab.hints import Hints, Numbering, TimeUnit
 from stillyou.service.errors import Problem
 
 if TYPE_CHECKING:
@@ -20,6 +21,12 @@ if TYPE_CHECKING:
 Recordings = Annotated[list[Path], typer.Argument(metavar="PATH...", help="CSV or Parquet files, or folders.")]
 KeysModel = Annotated[Path | None, typer.Option(metavar="DIR", help="A typing model, in place of the shipped one.")]
 MotionModel = Annotated[Path | None, typer.Option(metavar="DIR", help="A motion model, in place of the shipped one.")]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option("--column", metavar="NAME=HEADING", help="The heading of one of our columns. Repeat it for others."),
+]
+Unit = Annotated[TimeUnit | None, typer.Option(help="Of the times whose heading gives none. By default, ms.")]
+Codes = Annotated[Numbering | None, typer.Option(help="What numbers for keys stand for. By default, keycode.")]
 
 SHOWN_CHANGE = 0.1  # of trust
 LISTED = 10
@@ -27,6 +34,13 @@ LISTED = 10
 
 def models(keys: Path | None = None, motion: Path | None = None) -> Models:
     return Models({signal: folder for signal, folder in (("keys", keys), ("motion", motion)) if folder})
+
+
+def hints(columns: list[str] | None, time_unit: TimeUnit | None, codes: Numbering | None) -> Hints:
+    pairs = [column.partition("=") for column in columns or []]
+    if not all(equals for _, equals, _ in pairs):
+        raise Problem("--column takes NAME=HEADING, such as down=press_time")
+    return Hints({name.strip().lower(): heading for name, _, heading in pairs}, time_unit, codes)
 
 
 def output(path: Path, *suffixes: str) -> Path:
@@ -53,6 +67,9 @@ def replay(
     answer: Annotated[bool, typer.Option("--answer", help="The owner passes each challenge.")] = False,
     monitor: Annotated[bool, typer.Option("--monitor", help="Go on after an alarm, as monitor mode does.")] = False,
     sensitivity: Sensitivity = "balanced",
+    column: Columns = None,
+    time_unit: Unit = None,
+    codes: Codes = None,
     keys_model: KeysModel = None,
     motion_model: MotionModel = None,
     as_json: AsJson = False,
@@ -61,7 +78,7 @@ def replay(
     from stillyou.lab import recordings
     from stillyou.lab.replay import line_up, replay
 
-    found = [each for path in paths for each in recordings.read_all([path])]
+    found = [each for path in paths for each in recordings.read_all([path], hints=hints(column, time_unit, codes))]
     engine = Engine(Policy(sensitivity=sensitivity, monitor=monitor), models(keys_model, motion_model))
     (print_json if as_json else _print_timeline)(replay(engine, line_up(found, subject or []), answer=answer))
 
@@ -94,6 +111,9 @@ def evaluate(
     published: Annotated[
         bool, typer.Option("--published", help="Also run the published PIN or signature methods.")
     ] = False,
+    column: Columns = None,
+    time_unit: Unit = None,
+    codes: Codes = None,
     keys_model: KeysModel = None,
     motion_model: MotionModel = None,
     as_json: AsJson = False,
@@ -107,7 +127,7 @@ def evaluate(
     if data.exists() and not _is_evaluation(data):
         raise Problem(f"the figures would replace {data}, which is no evaluation; choose another --out")
     chosen = models(keys_model, motion_model)
-    found = recordings.read_all(paths, on_stderr)
+    found = recordings.read_all(paths, on_stderr, hints(column, time_unit, codes))
     results = [evaluation.evaluate(each, people, chosen, on_stderr, published=published) for each in found]
     write(out, page.page(results).encode())
     write(data, msgspec.json.encode({"v": 1, "evaluations": results}) + b"\n")

@@ -11,42 +11,43 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from stillyou.lab.hints import NO_HINTS, Hints
 from stillyou.lab.progress import Track, untracked
-from stillyou.lab.recordings import cells, publishers, sensor_logger, tables
+from stillyou.lab.recordings import cells, phones, publishers, tables
 from stillyou.lab.recordings.cells import labels, refuse
-from stillyou.lab.recordings.tables import DAY_MS, LAYOUTS, UNIX_MS, Kind, clock
-from stillyou.messages.motion import APP_NAMES
+from stillyou.lab.recordings.tables import DAY_MS, RECORDING, UNIX_MS, clock
 from stillyou.messages.wire import BadMessage
 
-TABLES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".zip")
+TABLES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".jsonl", ".ndjson", ".zip")
 PHOTOS = (".jpg", ".jpeg", ".png")
-RECORDING = {"keys": "session", "motion": "session", "pin": "entry", "signature": "sample"}
 DISORDER = 0.25  # of a recording's rows; less is a clock that restarts or stumbles, which the engine deals with
 
 
 class Recordings(NamedTuple):
-    kind: Kind
+    kind: str
     table: pd.DataFrame
 
 
-def read(paths: Sequence[Path], kind: Kind | None = None) -> Recordings:
+def read(paths: Sequence[Path], kind: str | None = None, hints: Hints = NO_HINTS) -> Recordings:
     """Files and folders of one method as one table, in order of person, recording and time. Raises `BadMessage`."""
-    found = read_all(paths)
+    found = read_all(paths, hints=hints)
     if (kinds := [recordings.kind for recordings in found]) != [kind or kinds[0]]:
         raise refuse(f"{_listed(paths)}: found {' and '.join(kinds)} recordings, but {kind or 'one kind'} is needed")
     return found[0]
 
 
-def read_all(paths: Sequence[Path], track: Track = untracked) -> list[Recordings]:
+def read_all(paths: Sequence[Path], track: Track = untracked, hints: Hints = NO_HINTS) -> list[Recordings]:
     """One table for each method that the files hold."""
+    if unknown := hints.columns.keys() - set(tables.NAMES):
+        raise refuse(f"--column takes NAME=HEADING, and {min(unknown)!r} is none of {', '.join(tables.NAMES)}")
     files = {file: root for root in paths for file in _files(root)}
     photos = [file for file in files if file.suffix.lower() in PHOTOS]
     if not files:
         raise refuse(f"{_listed(paths)}: found no CSV, Parquet or photo")
-    parts: defaultdict[Kind, dict[Path, pd.DataFrame]] = defaultdict(dict)
+    parts: defaultdict[str, dict[Path, pd.DataFrame]] = defaultdict(dict)
     for number, file in enumerate(track([file for file in files if file.suffix.lower() not in PHOTOS], "Reading")):
         try:
-            kind, table = _read_file(file)
+            kind, table = _read_file(file, hints)
         except BadMessage as refusal:
             raise BadMessage(refusal.reason, f"{file}: {refusal}") from None
         except OSError as error:
@@ -71,7 +72,7 @@ def _files(path: Path) -> Iterator[Path]:
     """A folder's recordings, at any depth, with numbered names in the order of their numbers."""
     if not os.access(path, os.R_OK):
         raise refuse(f"cannot read {path}: it is missing, or not yours to read")
-    if not path.is_dir() or sensor_logger.is_export(path):
+    if not path.is_dir() or phones.is_export(path):
         yield path
         return
     for inner in sorted(path.iterdir(), key=_by_numbers):
@@ -84,25 +85,26 @@ def _by_numbers(path: Path) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
 
 
-def _read_file(path: Path) -> Recordings:
-    if sensor_logger.is_export(path):
-        return Recordings("motion", sensor_logger.read(path))
-    if path.stem.lower() in APP_NAMES and path.suffix == ".csv":
-        raise refuse("this is one sensor of a Sensor Logger export; give its folder")
+def _read_file(path: Path, hints: Hints) -> Recordings:
+    if phones.is_export(path):
+        return Recordings("motion", phones.read(path))
     if named := publishers.SVC2004.fullmatch(path.name):
         return Recordings("signature", publishers.svc2004(path, int(named[1]), int(named[2])))
     table = cells.load(
-        path, lambda names: publishers.converter(names) or tables.layout(names), tables.TEXTS + publishers.TEXTS
+        path,
+        lambda names: publishers.converter(names) or tables.layout(names, hints),
+        lambda names: [*tables.textual(names, hints), *publishers.TEXTS],
     )
-    if table is not None and (convert := publishers.converter(list(table.columns))):
-        table = convert(table)
-    if table is None or not (layout := tables.layout(list(table.columns))):
-        needs = "; ".join(f"{layout.kind}: {layout.needs.replace(' ', ', ')}" for layout in LAYOUTS)
-        raise refuse(f"found no header in it. Give Parquet, or CSV saved as UTF-8, with the columns of one of: {needs}")
-    return Recordings(layout.kind, tables.clean(table, layout))
+    if table is None:
+        raise tables.what_is_missing((header.names for header in cells.headers(path)), hints)
+    if convert := publishers.converter(list(table.columns)):
+        table, hints = convert(table), Hints(time_unit="ms", codes="keycode")
+    layout = tables.layout(list(table.columns), hints)
+    assert layout
+    return Recordings(layout.kind, tables.clean(table, layout, hints))
 
 
-def _labelled(table: pd.DataFrame, kind: Kind, file: Path, root: Path, number: int) -> pd.DataFrame:
+def _labelled(table: pd.DataFrame, kind: str, file: Path, root: Path, number: int) -> pd.DataFrame:
     """Where a table does not say, a file is one recording, of the person who is named by it or by its subfolder."""
     defaults: dict[str, Any] = {
         "subject": file.absolute().stem if root in (file, file.parent) else file.relative_to(root).parts[0]
@@ -112,7 +114,7 @@ def _labelled(table: pd.DataFrame, kind: Kind, file: Path, root: Path, number: i
     return table.assign(**{name: value for name, value in defaults.items() if name not in table})
 
 
-def _joined(parts: dict[Path, pd.DataFrame], kind: Kind) -> pd.DataFrame:
+def _joined(parts: dict[Path, pd.DataFrame], kind: str) -> pd.DataFrame:
     """Two studies may both have a subject 1, who must not become one person."""
     if len({"sensor" in table for table in parts.values()}) > 1:
         raise refuse("some files have a row for each sensor, and others columns for each; give one layout at a time")
@@ -138,7 +140,7 @@ def _numbered(column: pd.Series) -> pd.Series:
     return column if column.dtype.kind in "iu" else pd.Series(pd.factorize(column)[0], column.index)
 
 
-def _arranged(table: pd.DataFrame, kind: Kind) -> pd.DataFrame:
+def _arranged(table: pd.DataFrame, kind: str) -> pd.DataFrame:
     recording = RECORDING[kind]
     table["subject"], table[recording] = _as_one(table["subject"]), _as_one(table[recording])
     table[recording] = _numbered(table[recording])

@@ -2,25 +2,38 @@
 
 import csv
 import re
+import unicodedata
 import warnings
-from collections.abc import Callable, Collection
+import zipfile
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow
+from msgspec import json
 
 from stillyou.messages.wire import BadMessage
 
+Source = Path | zipfile.Path
 Test = Callable[[Collection[str]], object]
+_Row = dict[str, str | int | float | bool | None]
 
-SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t| "
 HEADER_WITHIN = 50  # lines
 LONGEST_LINE = 65_536
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 _GROUPED = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1.234 is a thousand to some and one to others
-_UNIT = re.compile(r"\s*[(\[]ms[)\]]$|[ _]ms$")
+_DATA = re.compile(r"[_+]?\d[\d_.,:et+z]{2,}")  # a number or a date, as `plain` leaves it
+_TOTAL = re.compile(r"(grand_)?(totals?|sum|average|mean):?")  # a spreadsheet's last row
+_WHOLE: dict[str, tuple[str, Callable[[Any], pd.DataFrame]]] = {
+    **dict.fromkeys([".parquet", ".pq"], ("Parquet", pd.read_parquet)),
+    **dict.fromkeys(
+        [".jsonl", ".ndjson"],
+        ("JSON Lines", lambda file: pd.DataFrame([json.decode(line, type=_Row) for line in file if line.strip()])),
+    ),
+}
 
 
 def refuse(detail: str) -> BadMessage:
@@ -34,36 +47,62 @@ def refuse_rows(wrong: "pd.Series[bool]", problem: str) -> None:
 
 
 def plain(heading: object) -> str:
-    return re.sub(r"[\s-]+", "_", _UNIT.sub("", str(heading).strip().lower()))
+    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", str(heading)).strip(" \t\r\n#'").lower())
 
 
-def load(path: Path, understood: Test, textual: Collection[str]) -> pd.DataFrame | None:
-    """The table under the first header that is `understood`, if there is one. The columns `textual` stay text."""
-    if path.suffix.lower() not in (".parquet", ".pq"):
-        return _load_text(path, understood, textual)
-    try:
-        with path.open("rb") as file:
-            table = pd.read_parquet(file)
-    except (pyarrow.ArrowException, ValueError):
-        raise refuse("it is damaged, or not Parquet") from None
-    table = table.reset_index(drop=not any(table.index.names)).rename(columns=plain)
-    return table.set_axis(pd.RangeIndex(1, len(table) + 1)) if understood(list(table.columns)) else None
+class Header(NamedTuple):
+    names: list[str]
+    row: int = 0
+    separator: str = ""
+    padded: bool = False  # a space follows each separator, and so is no part of a cell
+    quoted: bool = False
 
 
-def _load_text(path: Path, understood: Test, textual: Collection[str]) -> pd.DataFrame | None:
-    with path.open(encoding="utf-8-sig", errors="backslashreplace") as file:
-        for number in range(1, HEADER_WITHIN + 1):
-            line = file.readline(LONGEST_LINE)
+def _opened(path: Source) -> IO[str]:
+    return path.open(encoding="utf-8-sig", errors="backslashreplace")
+
+
+def headers(path: Source) -> Iterator[Header]:
+    """Each way to read one of the file's first lines as its header: as several cells, none of them a number."""
+    if path.suffix.lower() in _WHOLE:
+        yield Header(list(_load_whole(path).columns))
+        return
+    with _opened(path) as file:
+        for row in range(1, HEADER_WITHIN + 1):
+            if "\0" in (line := file.readline(LONGEST_LINE)):
+                return
             for separator in SEPARATORS:
                 names = [plain(name) for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-                if understood(names):
-                    return _rows(file, number, names, separator, textual)
-    return None
+                if len(names) > 1 and not any(_DATA.fullmatch(name) for name in names):
+                    yield Header(names, row, separator, separator == " " or f"{separator} " in line, '"' in line)
 
 
-def _rows(file: TextIO, header_row: int, names: list[str], separator: str, textual: Collection[str]) -> pd.DataFrame:
+def load(path: Source, understood: Test, textual: Callable[[list[str]], Collection[str]]) -> pd.DataFrame | None:
+    """The table under the first header that is `understood`, if there is one. Its `textual` columns stay text."""
+    if path.suffix.lower() in _WHOLE:
+        table = _load_whole(path)
+        return table if understood(list(table.columns)) else None
+    header = next((header for header in headers(path) if understood(header.names)), None)
+    return header and _rows(path, header, textual(header.names))
+
+
+def _load_whole(path: Source) -> pd.DataFrame:
+    name, read = _WHOLE[path.suffix.lower()]
     try:
-        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+        with path.open("rb") as file:
+            table = read(file)
+    except (pyarrow.ArrowException, ValueError, TypeError):
+        raise refuse(f"it is damaged, or not {name}") from None
+    table = table.reset_index(drop=not any(table.index.names)).rename(columns=plain)
+    return table.set_axis(pd.RangeIndex(1, len(table) + 1))
+
+
+def _rows(path: Source, header: Header, textual: Collection[str]) -> pd.DataFrame:
+    names, separator = header.names, header.separator
+    try:
+        with _opened(path) as file, warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            for _ in range(header.row):
+                file.readline(LONGEST_LINE)
             rows = pd.read_csv(
                 file,
                 sep=separator,
@@ -73,26 +112,49 @@ def _rows(file: TextIO, header_row: int, names: list[str], separator: str, textu
                 # Beside semicolons either mark may be the decimal one, so fractions stay text and `numbers` decides.
                 decimal=";" if separator == ";" else ".",
                 # Aalto's files hold the typed sentences with their quotes unescaped.
-                quoting=csv.QUOTE_NONE if "sentence" in names and separator == "\t" else csv.QUOTE_MINIMAL,
+                quoting=csv.QUOTE_NONE
+                if "sentence" in names and separator == "\t" and not header.quoted
+                else csv.QUOTE_MINIMAL,
                 keep_default_na=False,
                 na_values=[""],
                 skip_blank_lines=False,
-                skipinitialspace=True,
+                skipinitialspace=header.padded,
                 low_memory=False,
             )
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         at = re.search(r"(line|row) (\d+)", str(error))
-        row = header_row + (int(at[2]) + (at[1] == "row") if at else 1)
-        raise refuse(f"row {row} has more cells than the header, or an unclosed quote") from None
-    return rows.set_axis(rows.index + header_row + 1).set_axis(names, axis=1).dropna(how="all")
+        row = header.row + (int(at[2]) + (at[1] == "row") if at else 1)
+        advice = "a cell that holds the separator or a quote must be in quotes"
+        raise refuse(f"row {row} has more cells than the header, or an unclosed quote; {advice}") from None
+    rows = rows.set_axis(rows.index + header.row + 1)
+    # A logger that appends to its file writes the header again at each start.
+    idle = rows[rows.select_dtypes("number").isna().all(axis=1)]
+    for number, name in enumerate(names):
+        idle = idle[idle[number].isna() | idle[number].astype("category").map(plain).isin(["", name])]
+    rows = rows.drop(idle.index).set_axis(names, axis=1)
+    summed = any(_TOTAL.fullmatch(plain(cell)) for cell in rows.iloc[-1:, :1].to_numpy().ravel())
+    return rows.iloc[:-1] if summed else rows
+
+
+def instants(column: pd.Series) -> pd.Series | None:
+    """Milliseconds, if the column holds dates or times of day rather than numbers."""
+    if column.dtype.kind not in "Mm":
+        if column.dtype.kind in "iuf" or not _cells(column.head(20)).str.contains(r"\d:\d\d").any():
+            return None
+        cells = _cells(column).str.replace(",", ".", regex=False)
+        if cells.str.fullmatch(r"\d+:\d\d:\d\d(\.\d+)?").all():
+            column = pd.to_timedelta(cells).reindex(column.index)
+        else:
+            dates = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
+            refuse_rows(dates.isna(), f"{column.name} must be a number, or a time as YYYY-MM-DD HH:MM:SS.mmm")
+            column = dates.reindex(column.index)
+    since: pd.Series[pd.Timedelta] = column - pd.Timestamp(0, tz=column.dt.tz) if column.dtype.kind == "M" else column
+    return since / pd.Timedelta(1, "ms")
 
 
 def numbers(table: pd.DataFrame, names: Collection[str]) -> dict[str, pd.Series]:
     """These columns as numbers, NaN where a cell is empty. The decimal mark is a point or, throughout, a comma."""
     columns = {name: table[name] for name in names}
-    for name, column in columns.items():
-        if column.dtype.kind == "M":  # a Parquet time stamp
-            columns[name] = (column - pd.Timestamp(0, tz=column.dt.tz)) / pd.Timedelta(1, "ms")
     written = {name: _cells(column) for name, column in columns.items() if column.dtype.kind not in "iuf"}
     decimal = {mark for mark in ",." if any(_marks_decimals(cells, mark) for cells in written.values())}
     for name, cells in written.items():
@@ -121,7 +183,13 @@ def _marks_decimals(cells: "pd.Series[str]", mark: str) -> bool:
 
 def texts(column: pd.Series) -> "pd.Series[str]":
     """Each text in one spelling, whatever a spreadsheet or an operating system has done to it."""
-    return column.astype(str).str.normalize("NFKC").str.strip().str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
+    cells = column.astype(str).str.normalize("NFKC").str.strip()
+    return cells.str.replace(r"^\d+[.,]0+$|^\d([.,]\d+)?[eE]\+0?\d$", _whole, regex=True)
+
+
+def _whole(number: re.Match[str]) -> str:
+    written = number[0].replace(",", ".")
+    return f"{float(written):.10g}" if "+" in written else written.partition(".")[0]
 
 
 def labels(column: pd.Series) -> pd.Series:
@@ -132,6 +200,8 @@ def labels(column: pd.Series) -> pd.Series:
     names = texts(pd.Series(distinct))
     empty = np.append(names.str.fullmatch(r"|nan|n/a|null|-?inf(inity)?|#.*[!?A]", case=False), True)[codes]
     refuse_rows(pd.Series(empty, column.index), f"{column.name} is empty or an error; fill it in on every row")
+    rounded = names.str.fullmatch(r"\d[.,]\d+[eE]\+\d+").to_numpy()[codes]
+    refuse_rows(pd.Series(rounded, column.index), f"a spreadsheet has rounded {column.name}, which may merge people")
     unlike = (names.str.casefold().duplicated() & ~names.duplicated()).to_numpy()[codes]
     refuse_rows(pd.Series(unlike, column.index), f"{column.name} differs from an earlier one only in letter case")
     whole = names.str.fullmatch(r"0|-?[1-9]\d{0,17}").all()

@@ -39,9 +39,12 @@ def motion(rows: pd.DataFrame, seconds: float) -> Iterator[Message]:
     if not len(times):
         return
     step = float(np.median(np.diff(np.unique(times)))) if times[-1] > times[0] else 0.0
-    for number in np.unique((times - times[0]) // (1000 * seconds)):
-        bounds = times[0] + 1000 * seconds * np.array([number, number + 1])
-        parts = {sensor: track[:, slice(*track[0].searchsorted(bounds))] for sensor, track in tracks.items()}
+    pieces = {sensor: (track[0] - times[0]) // (1000 * seconds) for sensor, track in tracks.items()}
+    for number in np.unique(pieces["accel"]):
+        parts = {
+            sensor: track[:, pieces[sensor].searchsorted(number) : pieces[sensor].searchsorted(number, "right")]
+            for sensor, track in tracks.items()
+        }
         payload = {sensor: dict(zip("txyz", part.tolist(), strict=True)) for sensor, part in parts.items() if part.size}
         sent = parts["accel"][0]
         yield Message(payload, float(sent[-1]), float(sent[-1] - sent[0] + step) / 1000)

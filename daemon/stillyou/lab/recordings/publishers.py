@@ -12,7 +12,7 @@ from stillyou.lab.recordings.cells import numbers, refuse
 
 Converter = Callable[[pd.DataFrame], pd.DataFrame]
 
-TEXTS = ("downevent",)
+TEXTS = ("downevent", "subject")
 SVC2004 = re.compile(r"U(\d+)S(\d+)\.txt", re.IGNORECASE)
 SVC2004_GENUINE = 20
 _CMU_KEYS = ("period", *"tie", "five", "shift.r", *"oanl", "return")
@@ -21,7 +21,7 @@ _HAND = re.compile(r"(.+)-((?:dorsal|palmar)-(?:left|right))")
 
 def _aalto(table: pd.DataFrame) -> pd.DataFrame:
     names = {"participant_id": "subject", "test_section_id": "session", "press_time": "down", "release_time": "up"}
-    return table.rename(columns=names).assign(day=0)  # each sentence is a session of one sitting
+    return table[[*names, "keycode"]].rename(columns=names).assign(day=0)  # each sentence is a session of one sitting
 
 
 def _klicke(table: pd.DataFrame) -> pd.DataFrame:
