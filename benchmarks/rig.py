@@ -15,7 +15,6 @@ import stillyou
 from rigs.daemon import Daemon
 from rigs.mosquitto import Mosquitto
 from rigs.mqtt import packet, text
-from stillyou.decision.intake import INPUTS
 from stillyou.decision.models import Models
 from stillyou.decision.records import new_id
 from stillyou.demo.phone import Walker
@@ -23,6 +22,7 @@ from stillyou.demo.typist import Typist
 from stillyou.messages.keys import Keys
 from stillyou.messages.motion import GRAVITY
 from stillyou.messages.wire import as_bytes, decode
+from stillyou.verifiers.signals import SIGNAL_OF
 
 SITTINGS = 8  # so that neighbouring devices send different messages
 HOP_SECONDS = 2.56
@@ -71,18 +71,18 @@ SOURCES = {"keys": keys, "rhythm": rhythm, "motion": motion, "sensor-logger": se
 @cache
 def templates():
     engine = stillyou.Engine()
-    engine.reauthenticated("owner", now=time.time())
+    engine.teach("owner", now=time.time())
     engine.feed("owner", "keys", Typist(0).message(1500), now=time.time())
     walker = Walker(0)
     for _ in range(40):
         engine.feed("owner", "motion", walker.message(10), now=time.time())
-    return [structs.replace(template, lapses=None) for template in engine.users["owner"] if template.complete]
+    return [structs.replace(template, lapses=None) for template in engine.templates("owner") if template.complete]
 
 
 def give_profile(device, kind="keys"):
-    fitting = (template for template in templates() if template.signal == INPUTS[kind][0])
-    device.templates[:] = [structs.replace(template, id=new_id(), device=device.name) for template in fitting]
-    device.record.state, device.templates_changed = "trusted", True
+    fitting = (template for template in templates() if template.signal == SIGNAL_OF[kind])
+    device.templates = [structs.replace(template, id=new_id(), device=device.name) for template in fitting]
+    device.record.state = "trusted"
 
 
 def enrol(operator, count, kind):

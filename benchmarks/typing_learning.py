@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stillyou import Engine
+from stillyou.decision.core import Core
 from stillyou.lab import recordings
 from stillyou.lab.evaluation.alarms import _together as together
 from stillyou.lab.playback import DAY, START, Seat, takes
@@ -46,7 +46,7 @@ def attack(seat, recorded, siege, outcomes):
 
 
 def study(people, name, vouch, sieges=(0,)):
-    engine, keys, each = Engine(), Counter(), [Counter() for _ in people]
+    engine, keys, each = Core(), Counter(), [Counter() for _ in people]
     seats = [Seat(engine, engine.add_device(f"seat-{number}")) for number in range(len(people))]
     together(engine, [typing(seat, own, vouch, keys, its) for seat, own, its in zip(seats, people, each, strict=True)])
     alarms, counts = sum(each, Counter()), sorted(its.total() for its in each)

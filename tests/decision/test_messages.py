@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import stillyou
 from rigs.desk import INTRUDER, OWNER, Desk
-from stillyou.decision.engine import KINDS
+from stillyou.decision.core import KINDS
 from stillyou.decision.models import Models
 from stillyou.demo.typist import Typist
 from stillyou.messages.keys import Keys
@@ -65,10 +65,10 @@ def test_messages_delivered_twice_or_in_a_rush_count_once():
         plain.feed("keys", message)
         doubled.feed("keys", message)
         doubled.feed("keys", messages[max(0, index - 3)])
-    device = rushed.engine.add_device("laptop")
+    device = rushed.engine._core.add_device("laptop")
     for message in messages:
-        rushed.engine.receive(device, "keys", message, rushed.now)
-    rushed.engine.decide()
+        rushed.engine._core.receive(device, "keys", message, rushed.now)
+    rushed.engine._core.decide()
     assert plain.state() == doubled.state()
     assert plain.templates()[0].values == doubled.templates()[0].values
     assert rushed.state().trust == pytest.approx(plain.state().trust, abs=0.002)

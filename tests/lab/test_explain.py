@@ -8,11 +8,12 @@ from sklearn.preprocessing import PolynomialFeatures
 import rigs
 from rigs.tables import lines, run, saved, typing, walking
 from stillyou import BadMessage
-from stillyou.decision.models import SIGNALS, Models
+from stillyou.decision.models import Models
 from stillyou.lab.explanation import window
 from stillyou.lab.explanation.surrogate import RIDGE, Polynomial
 from stillyou.lab.playback import takes
 from stillyou.messages.wording import NOTHING_PLAIN, TRAITS, describe
+from stillyou.verifiers.signals import SIGNALS
 
 
 def test_differences_are_told_with_the_clearest_first():

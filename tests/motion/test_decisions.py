@@ -22,7 +22,6 @@ def verifier():
 
 def enrolled_on_the_belt(person=OWNER):
     phone = Phone()
-    phone.verify()
     assert phone.send(sent(recording("hapt", person)), pause=0) == ["enrolled"]
     return phone
 
@@ -80,9 +79,12 @@ def test_rest_neither_enrols_nor_alarms():
     rest = [sent(activity("hapt", person, 0, "sitting standing laying")) for person in (OWNER, OTHER, 11)]
     assert Phone().send(rest[0] + rest[1]) == []
     phone = enrolled_on_the_belt()
-    phone.verify()
+    phone.teach()
     assert "reauth" not in phone.send(rest[0], pause=0) + phone.send(rest[1] + rest[2])
-    assert {template.context for template in phone.engine.users["phone"] if template.complete} == {"walking", "handled"}
+    assert {template.context for template in phone.engine.templates("phone") if template.complete} == {
+        "walking",
+        "handled",
+    }
     assert phone.state.trust > 0.9
 
 

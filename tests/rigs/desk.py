@@ -35,6 +35,12 @@ class Desk:
     def verify(self, device="laptop", **options):
         return self._note(self.engine.reauthenticated(device, now=self.now, **options))
 
+    def teach(self, device="laptop"):
+        return self._note(self.engine.teach(device, now=self.now))
+
+    def claim(self, device="laptop", mine=True, **options):
+        return self._note(self.engine.claim(device, now=self.now, mine=mine, **options))
+
     def enrol(self, device="laptop"):
         assert self.type(OWNER, 1000, device) == ["enrolled"]
         self.wait(600)
@@ -48,7 +54,7 @@ class Desk:
         return self.engine.state(device)
 
     def templates(self, user="laptop"):
-        return [template for template in self.engine.users[user] if template.complete]
+        return [template for template in self.engine.templates(user) if template.complete]
 
     def types(self, since=0):
         return [event.type for event in self.events[since:]]

@@ -95,8 +95,8 @@ class Phone:
             events += self.engine.feed("phone", "motion", message, now=self.now)
         return [event.type for event in events]
 
-    def verify(self):
-        self.engine.reauthenticated("phone", now=self.now)
+    def teach(self):
+        self.engine.teach("phone", now=self.now)
 
     @property
     def state(self):

@@ -80,8 +80,6 @@ def test_typing_is_guarded_and_the_pin_and_signature_pass(daemon):
     answers = {"pin": owner.pin("73920461"), "signature": owner.signature()}
     assert all(answer not in used for answer, used in zip(answers.values(), set_up, strict=True))
     for sitting, (method, sample) in enumerate(answers.items(), 1):
-        daemon.cli("device", "clear", "laptop", "--no-learn", env=daemon.env)
-        daemon.settle()
         stranger = Typist(1, sitting)
         while not laptop.state["challenge"]:
             assert stranger.clock < 100_000

@@ -5,7 +5,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from stillyou.decision import authority
-from stillyou.decision.engine import Engine
+from stillyou.decision.core import Core
 from stillyou.service import clock, views
 from stillyou.service.config import Config
 from stillyou.service.errors import StoreError
@@ -42,7 +42,7 @@ def test_a_newer_format_is_refused(tmp_path):
 def test_a_write_from_an_outdated_copy_is_refused_with_its_events(tmp_path):
     operator = Operator(Config(state_dir=tmp_path))
     operator.add(["laptop"])
-    work = UnitOfWork(operator.database, Engine(), announce=False)
+    work = UnitOfWork(operator.database, Core(), announce=False)
     device = work.device("laptop")
     operator.reset("laptop")
     authority.pause(device, clock.now(), 60, "owner")

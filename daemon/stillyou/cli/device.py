@@ -87,7 +87,7 @@ def show(name: str, as_json: AsJson = False, config: ConfigFile = None, state_di
 @app.command()
 def clear(
     name: str,
-    learn: Annotated[bool, typer.Option(help="Let the profile learn from what is done in the next minutes.")] = True,
+    learn: Annotated[bool, typer.Option(help="The owner says that the rejected input was theirs.")] = False,
     config: ConfigFile = None,
     state_dir: StateDir = None,
 ) -> None:

@@ -18,6 +18,7 @@ class Attempt(NamedTuple):
     method: str
     credential: bytes
     sample: dict[str, Any]
+    learn: bool = False
 
     def check(self, site: Sequence[bytes] = ()) -> Outcome | BadMessage:
         """Touches no state. `site` is the other users' credentials, which a grip is weighed against."""
@@ -39,13 +40,13 @@ def begin(device: Device, answer: Answer, now: float) -> Attempt | None:
         if answer.method not in challenge.methods:
             raise BadMessage("method_not_offered", f"this challenge cannot be answered with '{answer.method}'")
     if answer.method == "system":
-        late = bool(answer.sample and answer.sample.get("late"))  # it no longer says who is typing
-        authority.verify(device, now, "system", "agent", learn=not late)
+        late = bool(answer.sample and answer.sample.get("late"))
+        authority.verify(device, now, "system", "agent", "late" if late else "fresh", answer.learn and not late)
         return None
     user.record.failures += 1
-    user.changed = True
     device.journal.urgent.add(device)
-    return Attempt(answer.challenge or "", answer.method, user.record.methods[answer.method], answer.sample or {})
+    credential = user.record.methods[answer.method]
+    return Attempt(answer.challenge or "", answer.method, credential, answer.sample or {}, answer.learn)
 
 
 def settle(device: Device, attempt: Attempt, outcome: Outcome | BadMessage, now: float) -> BadMessage | None:
@@ -58,13 +59,13 @@ def settle(device: Device, attempt: Attempt, outcome: Outcome | BadMessage, now:
         outcome = Outcome("passed", attempt.credential)
     current = user.record.methods.get(attempt.method) == attempt.credential
     if current and isinstance(outcome, Outcome):
-        user.record.methods[attempt.method], user.changed = outcome.credential, True
+        user.record.methods[attempt.method] = outcome.credential
         if outcome.result == "passed":
             if attempt.method == "signature" and device.policy.grip and "grip" in user.record.methods:
                 challenge.signed = True
                 user.record.failures = max(0, user.record.failures - 1)
             else:
-                authority.verify(device, now, attempt.method, "owner", learn=True, trigger="answer")
+                authority.verify(device, now, attempt.method, "owner", learn=attempt.learn, on="answer")
             return None
     if user.record.failures >= device.policy.max_failures:
         device.condemn(now, "too_many_failures", "too many answers have failed")

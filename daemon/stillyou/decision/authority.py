@@ -1,28 +1,92 @@
-"""What only a verified owner or the operator can do: clear, pause and reset."""
+"""What only a verified owner, the operator or the application can do to a device."""
 
-from stillyou.decision import learning
+from typing import Literal
+
+from stillyou.decision import learning, machine, templates
 from stillyou.decision.device import Device
+from stillyou.decision.records import Rejection, Sitting
 from stillyou.decision.states import Trigger
+from stillyou.messages.duration import in_words
 from stillyou.messages.wire import BadMessage
 
-JUST_VERIFIED = 120.0  # seconds in which an owner may ask for a pause
+# What a verification shows. A password may be an intruder's, and a late proof does not say who is there now.
+Proof = Literal["password", "late", "fresh"]
+
+MAY_ASK_WITHIN = {"claim": 30.0, "teach": 30.0, "pause": 120.0}  # seconds after a fresh proof
+CLAIMABLE_ONCE_ANSWERED = 600.0
+TEACHING_STARTS_WITHIN, FIRST_HOP_WITHIN = 60.0, 90.0
+LONGEST_PAUSE = 31 * templates.DAY
 
 
-def verify(device: Device, now: float, method: str, by: str, learn: bool, trigger: Trigger = "verify") -> None:
-    """The owner was verified just now, by `method`, and `by` vouches for it."""
-    record, user = device.record, device.user
+def verify(
+    device: Device,
+    now: float,
+    method: str,
+    by: str,
+    proof: Proof = "fresh",
+    learn: bool = False,
+    on: Trigger = "verify",
+) -> None:
+    """The owner was verified by `method`, and `by` vouches for it. With `learn`, they claim the unanswered alarm."""
+    record = device.record
+    if learn and proof != "fresh":
+        raise BadMessage("not_verified", "only an owner who has just given more than a password can claim input")
+    unanswered = record.rejections[-1] if record.rejections and not record.rejections[-1].answered else None
     device.clean_slate(now)
-    record.verified_at, record.may_pause_until = now, now + JUST_VERIFIED if learn else 0.0
-    if learn and record.state != "paused":
-        learning.open_lesson(device, method, now)
-    if user.record.failures and (learn or method in ("operator", "system")):  # a password alone earns no more guesses
-        user.record.failures, user.changed = 0, True
-    device.move(trigger, now, "verified", f"the owner was verified ({method})", method=method, by=by)
+    record.verified_at, record.proved_at, record.screen_locked = now, now if proof == "fresh" else None, False
+    if proof != "password":  # which earns no more guesses at a PIN
+        device.user.record.failures = 0
+    if unanswered and record.challenge:
+        unanswered.answered, unanswered.lapses = True, now + CLAIMABLE_ONCE_ANSWERED
+        machine.excuse(device, unanswered, now, by)
+    if unanswered and learn and now < unanswered.lapses:
+        claim(device, now, True, by)
+    device.move(on, now, "verified", f"the owner was verified ({method})", method=method, by=by)
 
 
-def pause(device: Device, now: float, seconds: float, by: str) -> None:
+def require_fresh_proof(device: Device, now: float, wish: str) -> None:
+    """A device speaks for its owner only just after they have proved who they are."""
+    if (proved_at := device.record.proved_at) is None or now - proved_at > MAY_ASK_WITHIN[wish]:
+        raise BadMessage("not_verified", f"only an owner who was verified just now may {wish}")
+
+
+def claim(device: Device, now: float, mine: bool, by: str, alarm: int | None = None) -> Rejection:
+    """Reply to "Was that you?" about an alarm, by default the latest. Each is asked about once."""
+    record = device.record
+    held = [each for each in record.rejections if alarm in (None, each.alarm) and now < each.lapses]
+    if not held:
+        raise BadMessage("nothing_to_claim", "the input of that alarm is not held; teach the device instead")
+    record.rejections.remove(rejection := held[-1])
+    if mine:
+        learning.claim(device, rejection, now, by)
+    elif rejection.by_machine:
+        record.machine_excused = None
+    device.journal.urgent.add(device)
+    return rejection
+
+
+def teach(device: Device, now: float, by: str) -> None:
+    """Learn the input that starts within a minute, up to its first pause."""
+    device.allow("teach")
+    device.clean_slate(now)
+    device.record.teaching = Sitting(by, now, now + TEACHING_STARTS_WITHIN)
+    device.move("teach", now)
+
+
+def forget(device: Device, template_id: str) -> None:
+    """Remove a template or a candidate. This is how a `learned` event is undone."""
+    if all(template.id != template_id for template in device.templates):
+        raise BadMessage("not_found", f"the device {device.name} has no such template")
+    templates.remove(device, template_id)
+    device.record.teaching = None
+    device.journal.urgent.add(device)
+
+
+def pause(device: Device, now: float, seconds: float, by: str, longest: float = LONGEST_PAUSE) -> None:
     """Stop scoring and learning for a time; zero seconds ends a pause."""
     record = device.record
+    if not 0 <= seconds <= longest:
+        raise BadMessage("too_long", f"a pause lasts from 0 seconds to {in_words(longest)}")
     device.allow("pause" if seconds else "resume")
     device.clean_slate(now)
     if not seconds:
@@ -31,22 +95,12 @@ def pause(device: Device, now: float, seconds: float, by: str) -> None:
     if record.state != "paused":
         record.before_pause = record.state
     record.paused_until = now + seconds
-    device.move("pause", now, "requested", f"paused for {seconds / 60:.3g} minutes", by=by)
+    device.move("pause", now, "requested", f"paused for {in_words(seconds)}", by=by)
 
 
-def pause_for_owner(device: Device, now: float, seconds: float) -> None:
-    if seconds > device.policy.max_owner_pause:
-        raise BadMessage("too_long", f"an owner may pause for {device.policy.max_owner_pause / 60:g} minutes at most")
-    if seconds and now > device.record.may_pause_until:
-        raise BadMessage("not_verified", "only an owner who was verified just now may pause")
-    pause(device, now, seconds, "owner")
-
-
-def reset(device: Device, now: float, by: str) -> None:
-    """One device's part in resetting its user."""
-    for template in list(device.templates):
-        learning.remove(device, template.id)
-    device.clean_slate(now)
-    record = device.record
-    record.unscorable, record.unscored, record.last_evidence = None, 0, None
-    device.move("reset", now, "reset", "the profile was reset, and is enrolled anew", method="reset", by=by)
+def set_monitor(device: Device, now: float, monitor: bool) -> None:
+    """Turning it on ends a lock, since nothing is enforced any more."""
+    device.record.monitor = monitor
+    if device.record.state == "locked":
+        device.catch_up(now)
+    device.journal.urgent.add(device)

@@ -1,31 +1,24 @@
-"""One device: its record, its windows, and its moves through the state table."""
+"""One device: its record, its recent input, and its moves through the state table."""
 
 from array import array
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from stillyou.decision import evidence
+from stillyou.decision.journal import Journal
 from stillyou.decision.policy import THRESHOLDS, Policy
 from stillyou.decision.profiles import User
 from stillyou.decision.records import DeviceRecord, OpenChallenge, Template, new_id
 from stillyou.decision.states import TRANSITIONS, Trigger
-from stillyou.decision.windows import BLOCK, Recent, Window
+from stillyou.decision.windows import Recent, Trail, Window
 from stillyou.messages.events import Challenge, DeviceState, Event, EventType, moment, moment_if_any
 from stillyou.messages.wire import BadMessage
 from stillyou.verifiers.signal import Cutter, Signal
+from stillyou.verifiers.signals import SIGNAL_OF
 
 TIMELINE = 240  # trust values kept for the console
-
-
-@dataclass
-class Journal:
-    """What has happened since the engine's caller last looked."""
-
-    events: list[Event] = field(default_factory=list)
-    urgent: set["Device"] = field(default_factory=set)  # to be saved before anything is told
-    touched: dict["Device", None] = field(default_factory=dict)  # to be saved in time, longest waiting first
-    waiting: set["Device"] = field(default_factory=set)  # those with a deadline
+STAYS, STAYS_UNSETTLED = 900.0, 86_400.0  # idle seconds until a device may leave memory
 
 
 class Device:
@@ -33,30 +26,34 @@ class Device:
         self.record, self.user, self.policy, self.journal = record, user, policy, journal
         self.cutters: dict[str, Cutter] = {}
         self.windows: dict[tuple[str, str], Window] = {}  # by model id and context
+        self.trails: defaultdict[tuple[str, str], Trail] = defaultdict(Trail)  # by signal and context
+        self.familiar_at: dict[str, float] = {}  # for each signal whose last hop was surely the owner's, its time
         self.recent = Recent()
         self.timeline = array("d")  # time, doubt, time, doubt, ...
-        self.tally: Counter[str] = Counter()  # unsaved counts of keys, motion and alarms
-        self.templates_changed = False
+        self.tally: Counter[str] = Counter()  # unsaved counts of each signal's judged input, and of "alarms"
         self.adopt(record)
 
     def adopt(self, record: DeviceRecord) -> None:
         """Take over a record that was written elsewhere."""
         if record.slate != self.record.slate:
-            self._wipe_windows()
+            self._drop_input()
             self.note_doubt(max(record.verified_at or 0.0, self.record.last_seen or 0.0), 0.0)
         record.position = max(record.position, self.record.position)
         self.record = record
-        if self.deadline is not None:
-            self.journal.waiting.add(self)
+        self.watch()
 
     @property
     def name(self) -> str:
         return self.record.name
 
     @property
-    def templates(self) -> list[Template]:
+    def templates(self) -> tuple[Template, ...]:
         """The ones that this device writes."""
-        return self.user.templates.setdefault(self.name, [])
+        return self.user.templates.get(self.name, ())
+
+    @templates.setter
+    def templates(self, templates: Iterable[Template]) -> None:
+        self.user.set_templates({**self.user.templates, self.name: templates})
 
     @property
     def only_alerts(self) -> bool:
@@ -76,6 +73,7 @@ class Device:
 
     @property
     def deadline(self) -> float | None:
+        """When its challenge or its pause runs out."""
         return self.record.challenge.expires if self.record.challenge else self.record.paused_until
 
     @property
@@ -99,24 +97,34 @@ class Device:
             progress=1.0 if self.user.enrolled else round(max(map(self._progress, self.templates), default=0.0), 3),
             last_evidence=moment_if_any(record.last_evidence),
             verified_at=moment_if_any(record.verified_at),
-            models=tuple(signal.model.id for signal in self.user.wanted("keys")),
+            models=tuple(self.user.model_ids(SIGNAL_OF["rhythm"])),
             challenge=self.challenge,
             enforce=self.enforce,
             seq=record.seq,
             unscorable=record.unscorable,
             paused_until=moment_if_any(record.paused_until),
+            rejected_at=moment(record.rejections[-1].time) if record.rejections else None,
+            teaching=record.teaching is not None,
         )
 
     def _progress(self, draft: Template) -> float:
         """With the hops that wait to be learned as a block."""
-        window = self.windows.get((draft.model, draft.context))
-        waiting = float(window.last(window.unlearned).weights.sum()) if window and window.unlearned else 0.0
-        return min(1.0, (draft.weight + waiting) / draft.needs)
+        trail = self.trails.get((draft.signal, draft.context))
+        waiting = sum(hop.weight for hop in trail.unlearned) if trail and trail.writing in (None, draft.id) else 0.0
+        return min(0.99, (draft.weight + waiting) / draft.needs)
 
-    def window(self, signal: Signal, context: str) -> Window:
-        key = signal.model.id, context
+    def must_stay(self, now: float) -> bool:
+        """Whether leaving memory would lose input that may still matter."""
+        unsettled = self.trust <= 0.9 or self.record.state == "enrolling" or any(t.candidate for t in self.templates)
+        idle = now - (self.record.last_seen or 0.0)
+        return self in self.journal.waiting or idle < (STAYS_UNSETTLED if unsettled else STAYS)
+
+    # Recent input
+
+    def window(self, model: Signal, context: str) -> Window:
+        key = model.model.id, context
         if key not in self.windows:
-            self.windows[key] = Window(signal.width)
+            self.windows[key] = Window(model.width)
         return self.windows[key]
 
     def note_doubt(self, now: float, doubt: float) -> None:
@@ -129,24 +137,31 @@ class Device:
         return [(time, evidence.trust(doubt, self.threshold)) for time, doubt in moments]
 
     def clean_slate(self, now: float) -> None:
-        """Drop all doubt, and the input that it rested on."""
+        """Drop all doubt, the input that it rested on, and whatever vouched for that input."""
         record = self.record
         record.slate += 1
-        record.doubts, record.machine_keys, record.lesson = {}, (0.0, now), None
-        self._wipe_windows()
+        record.doubts, record.machine_keys, record.teaching, record.machine_excused = {}, (0.0, now), None, None
+        self._drop_input()
         self.note_doubt(now, 0.0)
 
-    def _wipe_windows(self) -> None:
-        for window in self.windows.values():
-            window.wipe()
+    def drop_hops(self) -> None:
+        """From here on, hops are judged by themselves."""
+        self.windows.clear()
+        self.trails.clear()
+        self.familiar_at.clear()
+
+    def _drop_input(self) -> None:
+        self.drop_hops()
         for cutter in self.cutters.values():
             cutter.drop()
+
+    # The state table
 
     def allow(self, trigger: Trigger) -> None:
         if (self.record.state, trigger) not in TRANSITIONS:
             raise BadMessage("wrong_state", f"cannot {trigger} while the device is {self.record.state}")
 
-    def move(self, trigger: Trigger, now: float, reason: str, detail: str, **extras: Any) -> None:
+    def move(self, trigger: Trigger, now: float, reason: str = "", detail: str = "", **extras: Any) -> None:
         """Take one step of the state table, and tell of it."""
         record = self.record
         state, event = TRANSITIONS[record.state, trigger]
@@ -157,7 +172,7 @@ class Device:
             record.challenge = OpenChallenge(new_id(), None) if record.state == "locked" else None
         if record.state != "paused":
             record.paused_until = None
-        self.adopt(record)
+        self.watch()
         self.journal.urgent.add(self)
         if event:
             self.emit(event, now, reason, detail, **extras)
@@ -183,26 +198,51 @@ class Device:
             )
         )
 
-    def suspect(self, now: float, cause: str, window: Window | None = None, **extras: Any) -> None:
-        """Raise an alarm. Nothing more is learned until the owner is verified."""
-        self.record.lesson = None
-        self.tally["alarms"] += 1
-        for other in self.windows.values():
-            other.rejected = other.last(BLOCK) if other is window else None
-        self.move("suspect", now, *evidence.REASONS[cause], **extras)
-
     def condemn(self, now: float, reason: str, detail: str) -> None:
         """Lock. Where nothing is enforced the alarm ends here; a phone, which cannot answer, only alerts."""
         if not self.only_alerts:
             self.move("condemn", now, reason, detail)
         if not self.enforce:
-            self.clean_slate(now)
-            self.move("dismiss", now, "not_enforced", "the alarm ended by itself, as nothing is enforced here")
+            self._dismiss(now)
 
-    def run_deadline(self, now: float) -> None:
-        if (deadline := self.deadline) is None:
+    def _dismiss(self, now: float) -> None:
+        self.clean_slate(now)
+        self.move("dismiss", now, "not_enforced", "the alarm ended by itself, as nothing is enforced here")
+
+    # What happens without a message
+
+    def watch(self) -> None:
+        """Be among those whom `catch_up` visits, for as long as it may have something to do."""
+        record = self.record
+        answered = any(rejection.answered for rejection in record.rejections)
+        if self.deadline is not None or record.teaching or answered or self._lags:
+            self.journal.waiting.add(self)
+        else:
             self.journal.waiting.discard(self)
-        elif now >= deadline and self.record.state == "challenged":
-            self.condemn(now, "no_answer", "the challenge was not answered in time")
-        elif now >= deadline:
-            self.move("resume", now, "pause_ended", "the pause has run out")
+
+    @property
+    def _lags(self) -> bool:
+        """Whether a change to the user or the policy has yet to show in the state."""
+        state = self.record.state
+        return (state == "enrolling" and self.user.enrolled) or (state == "locked" and not self.enforce)
+
+    def catch_up(self, now: float) -> None:
+        """Bring the state in line with the time, the policy and the user's profile."""
+        record = self.record
+        if (deadline := self.deadline) is not None and now >= deadline:
+            if record.state == "paused":
+                self.move("resume", now, "pause_ended", "the pause has run out")
+            elif record.screen_locked:  # the owner may be at its password prompt
+                self.condemn(now, "no_answer_screen_locked", "the challenge ran out while the screen was locked")
+            else:
+                self.condemn(now, "no_answer", "the challenge was not answered in time")
+        if self._lags and record.state == "locked":
+            self._dismiss(now)
+        elif self._lags:
+            self.move("enrol", now, "profile_ready", "the owner's profile is ready, and guards this device")
+        if record.teaching and now > record.teaching.closes:
+            record.teaching, self.journal.touched[self] = None, None
+        if any(now >= rejection.lapses for rejection in record.rejections):
+            record.rejections = [rejection for rejection in record.rejections if now < rejection.lapses]
+            self.journal.touched[self] = None
+        self.watch()

@@ -1,27 +1,40 @@
 """From each signal's doubt to one trust value."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
-CALM = 0.7  # doubt under which input may be learned
+from stillyou.verifiers.signals import SIGNALS
+
+CALM = 0.7  # doubt under which input is taken to fit the owner
 _CURRENT = 120.0  # seconds for which one signal's doubt adds to another's
-_SUPPORT = 0.5  # how much of the second signal's doubt above one half is added
+_SUSPICIOUS, _SUPPORT = 0.5, 0.5  # of a second signal's doubt above the first number, this share is added
 
-REASONS = {
-    "keys": ("typing_mismatch", "the typing does not look like the owner's"),
-    "motion": ("motion_mismatch", "the motion does not look like the owner's"),
-    "both": ("typing_and_motion_mismatch", "typing and motion together do not look like the owner's"),
-    "machine": ("machine_typing", "a program or device is typing at machine speed"),
-}
+Doubts = Mapping[str, tuple[float, float]]  # signal -> (doubt, when)
 
 
-def fuse(doubts: Mapping[str, tuple[float, float]]) -> float:
+def fuse(doubts: Doubts) -> float:
     """The greatest current doubt, raised by a second signal that doubts too. Good evidence cancels nothing."""
     if len(doubts) < 2:
         return next(iter(doubts.values()), (0.0, 0.0))[0]
+    first, *others = sorted(_current(doubts).values(), reverse=True)
+    return first + _SUPPORT * sum(max(0.0, doubt - _SUSPICIOUS) for doubt in others)
+
+
+def doubters(doubts: Doubts) -> list[str]:
+    """The signals that add to the fused doubt."""
+    return [signal for signal, doubt in _current(doubts).items() if doubt > _SUSPICIOUS]
+
+
+def _current(doubts: Doubts) -> dict[str, float]:
     newest = max(when for _, when in doubts.values())
-    first, *others = sorted((doubt for doubt, when in doubts.values() if newest - when <= _CURRENT), reverse=True)
-    return first + _SUPPORT * sum(max(0.0, doubt - 0.5) for doubt in others)
+    return {signal: doubt for signal, (doubt, when) in doubts.items() if newest - when <= _CURRENT}
+
+
+def mismatch(signals: Collection[str]) -> tuple[str, str]:
+    """The reason and the detail of an alarm that these signals raised."""
+    nouns = [spec.noun for name, spec in SIGNALS.items() if name in signals]
+    subject = f"the {nouns[0]} does" if len(nouns) == 1 else f"{' and '.join(nouns)} together do"
+    return f"{'_and_'.join(nouns)}_mismatch", f"{subject} not look like the owner's"
 
 
 def trust(doubt: float, threshold: float) -> float:

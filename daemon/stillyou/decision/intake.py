@@ -4,22 +4,13 @@ import math
 
 import numpy as np
 
+from stillyou.decision.authority import FIRST_HOP_WITHIN, TEACHING_STARTS_WITHIN
 from stillyou.decision.device import Device
 from stillyou.messages.control import Status
-from stillyou.messages.keys import Keys, Rhythm, RhythmHop
-from stillyou.messages.motion import Motion, SensorLogger
-from stillyou.messages.wire import BadMessage
+from stillyou.messages.keys import Rhythm, RhythmHop
+from stillyou.messages.wire import BadMessage, decode
 from stillyou.verifiers.signal import REPLAYED, Hop, Signal
-
-Input = Keys | Rhythm | Motion | SensorLogger
-
-# topic -> the signal that it feeds, and its struct
-INPUTS: dict[str, tuple[str, type[Input]]] = {
-    "keys": ("keys", Keys),
-    "rhythm": ("keys", Rhythm),
-    "motion": ("motion", Motion),
-    "sensor-logger": ("motion", SensorLogger),
-}
+from stillyou.verifiers.signals import SIGNAL_OF, SIGNALS
 
 ORDINARY_EXITS = {"suspend", "logout", "shutdown"}
 FAILURES = {
@@ -29,16 +20,34 @@ FAILURES = {
 }
 
 
-def cut(device: Device, signal: str, message: Input) -> list[Hop]:
+def hops_of(device: Device, topic: str, data: bytes, now: float) -> list[Hop]:
+    """The hops that a message completes. A bad one raises `BadMessage` before it changes anything."""
+    signal, record = SIGNAL_OF[topic], device.record
+    message = decode(data, SIGNALS[signal].topics[topic])
+    if record.state != "trusted" or record.rejections:
+        device.catch_up(now)
+    # A repeat is the broker's redelivery. But embedded hops without weight are all alike, and each must count.
+    if data in device.recent and not (isinstance(message, Rhythm) and not any(hop.weight for hop in message.hops)):
+        return []
+    hops = [] if record.state in ("locked", "paused") else _cut(device, signal, message)
+    device.recent.add(data)
+    only_apps_so_far = record.kind == "generic" and (record.app_only or not record.last_seen)
+    record.online, record.app_only = True, only_apps_so_far and topic in SIGNALS[signal].app_topics
+    if (teaching := record.teaching) and teaching.closes == teaching.opened + TEACHING_STARTS_WITHIN >= now:
+        teaching.closes = teaching.opened + FIRST_HOP_WITHIN  # input that starts in time may take longer to fill a hop
+    return hops
+
+
+def _cut(device: Device, signal: str, message: object) -> list[Hop]:
     if isinstance(message, Rhythm):
-        return _embedded_hops(device, message)
+        return _embedded_hops(device, signal, message)
     if signal not in device.cutters:
         device.cutters[signal] = device.user.models.current(signal).cutter()
     return device.cutters[signal].cut(message)
 
 
-def _embedded_hops(device: Device, rhythm: Rhythm) -> list[Hop]:
-    models = device.user.wanted("keys")
+def _embedded_hops(device: Device, signal: str, rhythm: Rhythm) -> list[Hop]:
+    models = device.user.wanted(signal)
     hops = [_read_hop(sent, rhythm.input, models) for sent in rhythm.hops]
     for sent, hop in zip(rhythm.hops, hops, strict=True):
         if hop.weight > 0:
@@ -67,9 +76,12 @@ def _read_hop(sent: RhythmHop, context: str, models: list[Signal]) -> Hop:
 
 def note_status(device: Device, status: Status, now: float) -> None:
     """A device that had not said goodbye, and stops without an ordinary reason, is reported."""
-    was_online, device.record.online = device.record.online, status.online
-    if not status.online and (lesson := device.record.lesson):  # nobody knows who will be there when it is back
-        lesson.closes = dict.fromkeys(lesson.closes, 0.0)
+    record = device.record
+    was_online, record.online = record.online, status.online
+    if status.locked is not None:
+        record.screen_locked = status.locked
+    if status.locked or not status.online:  # the sitting is over: nobody knows who will be there next
+        record.teaching = record.machine_excused = record.proved_at = None
     if was_online and not status.online and status.reason not in ORDINARY_EXITS:
         reason = status.reason if status.reason in FAILURES else "connection_lost"
         device.emit("silent", now, reason, FAILURES[reason])

@@ -1,212 +1,133 @@
-"""When a profile may learn, and from what. No input teaches it on its own authority but the first."""
+"""The learning rule: a profile learns only what its owner claims. A login alone teaches nothing.
 
-import numpy as np
+| Input                                         | Becomes                       | In                      |
+|-----------------------------------------------|-------------------------------|-------------------------|
+| The first on a user's first device            | a template                    | `enrolment`             |
+| What follows a request to teach               | a template                    | `takes_on_trust`        |
+| What raised an alarm                          | a rejection, which is inert   | `keep_rejected`         |
+| A rejection that the owner claims             | a candidate, for a week       | `claim`                 |
+| Three calm hops that fit a candidate best     | with it, a template           | `doubt_with_candidates` |
+| A calm hop that fits the old templates better | the end of the candidate      | `doubt_with_candidates` |
+| A new kind, while another signal knows them   | a template                    | `note_new_kind`         |
+| What fits a template well                     | part of it                    | `upkeep`                |
+"""
 
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from stillyou.decision import enrolment, templates, upkeep
+from stillyou.decision.batch import Heard, Opinion
 from stillyou.decision.device import Device
 from stillyou.decision.evidence import CALM
-from stillyou.decision.models import SIGNALS
-from stillyou.decision.records import Exercise, Lesson, Template, pack, unpack
-from stillyou.decision.windows import BLOCK, Window, padded
-from stillyou.verifiers.signal import WINDOW, Hop, Signal, Span
+from stillyou.decision.profiles import Gallery
+from stillyou.decision.records import Origin, Rejection, Template
+from stillyou.verifiers.signal import WINDOW
+from stillyou.verifiers.signals import SIGNALS
 
-START_WITHIN = 60.0  # seconds from a verification to the input that it vouches for
-FIRST_HOP_WITHIN = 90.0
-BREAK = 25.0  # in typing, after which someone else may be at the keyboard
-ENDING_PAUSE = 180.0
-LONGEST_LESSON = 1800.0
-PROBATION = 7 * 86_400.0  # until an unconfirmed template lapses
-# The doubt under which unvouched input is added to a template. A look-alike's typing often stays under CALM
-# for a few hops, and each one that is learned would make the next look better.
-LEARNABLE = {"keys": 0.4, "motion": CALM}
-MAX_TEMPLATES = 4  # for one device and context
+WEEK = 7 * templates.DAY
+RUN_PAUSE = 60.0  # what came before such a pause may be another person's
+REJECTIONS = 4  # kept for one device
+BORNE_OUT = 3  # hops
+TEACHING_PAUSE, LONGEST_TEACHING = 30.0, 1800.0
+WITNESS_WITHIN = 20.0  # seconds between the two familiar hops around a new kind of input
 
 
-def open_lesson(device: Device, by: str, now: float) -> None:
-    device.record.lesson = Lesson(by, now, dict.fromkeys(SIGNALS, now + START_WITHIN))
-
-
-def notice_input(device: Device, lesson: Lesson, signal: str, now: float) -> None:
-    """Input that starts in time may take a little longer to fill a hop. A lesson that has run out is closed."""
-    if signal == "keys" and lesson.verified:
-        _notice_typing(device, lesson, now)
-    if now <= lesson.closes[signal]:
-        lesson.closes[signal] = max(lesson.closes[signal], lesson.opened + FIRST_HOP_WITHIN)
-    elif now > max(lesson.closes.values()):
-        for exercise in lesson.exercises.values():
-            _conclude(device, lesson, exercise)
-        device.record.lesson = None
-
-
-def _notice_typing(device: Device, lesson: Lesson, now: float) -> None:
-    """An owner who logs in, types a line and leaves must not vouch for the next person."""
-    typed, lesson.typed = lesson.typed, now
-    if typed is not None and now - typed > BREAK:
-        typing = [exercise for exercise in lesson.exercises.values() if exercise.signal == "keys"]
-        if not any(exercise.needed for exercise in typing):
-            lesson.closes["keys"] = 0.0
-            for exercise in typing:
-                _conclude(device, lesson, exercise)
-
-
-def keep_lesson_open(device: Device, signal: str, now: float) -> bool:
-    """Evidence puts off the pause that ends a lesson. False if it has ended for this signal."""
-    lesson = device.record.lesson
-    if not lesson or now > lesson.closes[signal]:
+def takes_on_trust(heard: Heard) -> bool:
+    """Learn a hop without judging it, if it is taught or part of the first enrolment."""
+    device, teaching = heard.device, heard.device.record.teaching
+    if teaching and teaching.goes_on(heard.now, TEACHING_PAUSE, LONGEST_TEACHING):
+        course = heard.model.course(heard.hop.context)
+        taught = _being_written(heard, "taught", teaching.by, since=teaching.opened)
+        if taught.weight < course.most and (course.guards or device.user.enrolled):
+            templates.add_hop(device, heard.trail, taught, heard.hop, heard.now)
+            return True
+    if not enrolment.is_open(heard):
         return False
-    lesson.closes[signal] = min(now + ENDING_PAUSE, lesson.opened + LONGEST_LESSON)
+    enrolment.enrol(heard)
+    heard.trail.last = heard.now
     return True
 
 
-class Student:
-    """One device, learning from one hop that its window already holds."""
-
-    __slots__ = ("context", "device", "hop", "model", "now", "signal", "window")
-
-    def __init__(self, device: Device, signal: str, hop: Hop, now: float) -> None:
-        self.device, self.signal, self.hop, self.context, self.now = device, signal, hop, hop.context, now
-        self.model = device.user.models.current(signal)
-        self.window = device.window(self.model, hop.context)
-
-    def enrol(self) -> None:
-        """Learn unjudged, on the user's first device."""
-        template = self._draft() or self._begin("enrolment", self.model.course(self.context).enrol)
-        self._absorb(template)
-        if template.complete:  # the rest of this sitting rounds it off, as long as it fits
-            closes = dict.fromkeys(SIGNALS, self.now + ENDING_PAUSE)
-            exercise = Exercise(self.signal, template.weight, template.id, concluded=True)
-            self.device.record.lesson = Lesson("enrolment", self.now, closes, False, {self.context: exercise})
-
-    def attend(self, lesson: Lesson, best: Template | None, doubt: float) -> bool:
-        """Learn from what follows a verification. True while that vouches for the input, which is then not judged."""
-        course = self.model.course(self.context)
-        covered = lesson.verified or self.context in lesson.exercises
-        if not covered or not keep_lesson_open(self.device, self.signal, self.now):
-            return False
-        exercise = lesson.exercises.setdefault(self.context, Exercise(self.signal))
-        vouched = not exercise.concluded
-        template = _written(self.device, exercise.template)
-        if vouched and not template:
-            needs = min(course.grace, course.enrol) if best else course.enrol
-            template = self._draft() or self._begin(lesson.by, needs)
-            exercise.template = template.id
-        if not template or not (vouched or template.weight < course.most):
-            return False
-        exercise.weight += self.hop.weight
-        if not vouched:
-            self._absorb_if_calm(template, doubt)
-            return False
-        exercise.needed |= best is None or doubt >= CALM
-        if best and best is not template:
-            exercise.fits = best.id
-        self._absorb(template)
-        if template.complete and self.window.rejected:
-            exercise.needed |= self._reconsider(template, self.window.rejected)
-        known = not exercise.needed and exercise.weight >= course.recognise
-        if known or (template.complete and exercise.weight >= course.grace):
-            _conclude(self.device, lesson, exercise)
-        return True
-
-    def succeed(self, earlier: Template, doubt: float) -> None:
-        """Build the current model's template from input that an earlier model's trusts, then retire that one."""
-        template = self._draft(earlier.id)
-        if not template:
-            template = self._begin(earlier.verified_by, self.model.course(self.context).enrol)
-            template.succeeds, template.lapses = earlier.id, earlier.lapses
-        self._absorb_if_calm(template, doubt)
-        if template.complete:
-            remove(self.device, earlier.id)
-
-    def _draft(self, succeeds: str | None = None) -> Template | None:
-        wanted = self.model.model.id, self.context, succeeds
-        drafts = (template for template in self.device.templates if not template.complete)
-        return next((draft for draft in drafts if (draft.model, draft.context, draft.succeeds) == wanted), None)
-
-    def _begin(self, by: str, needs: float) -> Template:
-        device, model = self.device, self.model.model.id
-        settled = device.record.state == "enrolling" or not device.user.enrolled
-        template = Template(
-            device=device.name,
-            signal=self.signal,
-            context=self.context,
-            model=model,
-            verified_by=by,
-            created=self.now,
-            needs=needs,
-            lapses=None if settled else self.now + PROBATION,
-        )
-        device.templates.append(template)
-        device.user.forget_galleries()
-        return template
-
-    def _absorb_if_calm(self, template: Template, doubt: float) -> None:
-        if doubt < LEARNABLE[self.signal]:
-            self._absorb(template)
-        else:
-            self.window.unlearned = 0
-
-    def _absorb(self, template: Template) -> None:
-        """Hops are learned in blocks, so that no single one is ever stored."""
-        window = self.window
-        window.unlearned += 1
-        span = window.last(window.unlearned)
-        if window.unlearned >= BLOCK or template.weight < template.needs <= template.weight + span.weights.sum():
-            if summary := window.summary(window.unlearned):
-                share = span.weights.sum() / (template.weight + span.weights.sum())
-                template.traits = np.average([template.traits or summary, summary], 0, [1 - share, share]).tolist()
-            self._learn(template, span)
-            window.unlearned = 0
-
-    def _learn(self, template: Template, span: Span) -> None:
-        device, was_complete = self.device, template.complete
-        values = self.model.absorb(unpack(template.values) if template.values else None, span)
-        template.values = template.anchor = pack(values)
-        template.weight += float(span.weights.sum())
-        device.templates_changed = True
-        if template.complete:
-            device.user.forget_galleries()
-        if template.complete and not was_complete:
-            device.journal.urgent.add(device)
-
-    def _reconsider(self, template: Template, rejected: Span) -> bool:
-        """Learn the rejected input only if each part of it is like what the verified owner went on to do."""
-        self.window.rejected = None
-        parts = [padded(Span(*(column[: end + 1] for column in rejected))) for end in range(len(rejected.weights))]
-        gallery = self.model.gallery(self.context, [unpack(template.values)])
-        alike = all(verdict.doubt < CALM for verdict in self.model.judge([gallery] * len(parts), parts))
-        if alike:
-            self._learn(template, rejected)
-        return alike
+def doubt_with_candidates(heard: Heard, opinion: Opinion) -> float:
+    """Judge by the device's candidates as well, and let the hop bear one out or end them."""
+    device, model, trail = heard.device, heard.model, heard.trail
+    candidates = [
+        t for t in device.templates if t.candidate and t in templates.own(device, heard.signal, heard.hop.context)
+    ]
+    if not candidates or model.model.id not in heard.hop.embeddings:
+        return opinion.doubt
+    span = device.window(model, heard.hop.context).span
+    ((doubt, best, _),) = model.judge([Gallery.of(model, candidates).compiled], [span])
+    trail.fitting = [*trail.fitting, heard.hop] if doubt < min(CALM, opinion.doubt) else []
+    if device.record.challenge:
+        pass
+    elif opinion.doubt < min(CALM, doubt):
+        device.templates = [template for template in device.templates if template not in candidates]
+    elif len(trail.fitting) >= BORNE_OUT:
+        borne_out = templates.with_hops(model, candidates[best], trail.fitting)
+        templates.put(device, replace(borne_out, candidate=False, needs=0.0), heard.now)
+    return min(doubt, opinion.doubt)
 
 
-def follow(device: Device, model: Signal, template: Template, window: Window) -> None:
-    """Let one of the device's own templates follow slow drift, once for each calm and familiar window."""
-    if template.device == device.name and min(window.calm, window.unfollowed) >= WINDOW:
-        template.values = pack(model.follow(unpack(template.values), unpack(template.anchor), window.span))
-        window.unfollowed, device.templates_changed = 0, True
-        device.user.forget_galleries()
+def note_judged(heard: Heard, opinion: Opinion, doubt: float) -> None:
+    """Remember the run that an alarm would reject, and learn what the hop vouches for."""
+    trail, now = heard.trail, heard.now
+    if doubt < CALM or now - trail.last > RUN_PAUSE:
+        trail.doubted.clear()
+    if doubt >= CALM:
+        trail.doubted = [*trail.doubted[1 - WINDOW :], heard.hop]
+    trail.last = now
+    upkeep.tend(heard, opinion)
+    _witness(heard, opinion.familiar and opinion.doubt < SIGNALS[heard.signal].learnable)
 
 
-def remove(device: Device, template_id: str | None) -> None:
-    device.templates[:] = [template for template in device.templates if template.id != template_id]
-    device.templates_changed = True
-    device.journal.urgent.add(device)
-    device.user.forget_galleries()
+def keep_rejected(device: Device, doubters: Collection[str], now: float) -> None:
+    """Call it as an alarm is raised."""
+    runs = []
+    for (signal, context), trail in device.trails.items():
+        if signal in doubters and trail.doubted and now - trail.last <= RUN_PAUSE:
+            empty = templates.blank(device, signal, context, "claimed", "", now)
+            runs.append(templates.with_hops(device.user.models.current(signal), empty, trail.doubted))
+    record = device.record
+    record.rejections = [*record.rejections, Rejection(record.seq, now, now + WEEK, runs, not doubters)][-REJECTIONS:]
 
 
-def _written(device: Device, template_id: str | None) -> Template | None:
-    return next((template for template in device.templates if template.id == template_id), None)
+def claim(device: Device, rejection: Rejection, now: float, by: str) -> None:
+    """The owner says that the rejected input was theirs."""
+    for run in rejection.runs:
+        templates.put(device, replace(run, candidate=True, verified_by=by, lapses=now + WEEK), now)
 
 
-def _conclude(device: Device, lesson: Lesson, exercise: Exercise) -> None:
-    """Keep the new template only if the profile needed it. If not, the verification confirms the one that fitted."""
-    if exercise.concluded or not (new := _written(device, exercise.template)):
-        return
-    exercise.concluded = True
-    if not exercise.needed:
-        if (fitted := _written(device, exercise.fits)) and fitted.created < lesson.opened:
-            fitted.lapses = None
-        remove(device, new.id)
-        return
-    peers = [t for t in device.templates if (t.model, t.context) == (new.model, new.context) and t is not new]
-    if len(peers) >= MAX_TEMPLATES:  # the first stays; of the others the unconfirmed go first, then the oldest
-        remove(device, min(peers[1:], key=lambda peer: (peer.lapses is None, peer.created)).id)
+def note_new_kind(heard: Heard) -> None:
+    """Hold a hop that no template can judge, if another signal has just known the owner."""
+    times = (time for signal, time in heard.device.familiar_at.items() if signal != heard.signal)
+    if any(heard.now - time <= WITNESS_WITHIN for time in times):
+        heard.trail.unwitnessed = [*heard.trail.unwitnessed[1 - WINDOW :], heard.hop]
+
+
+def _witness(heard: Heard, familiar: bool) -> None:
+    """Learn the held hops of other signals if this hop and its signal's last, seconds ago, were both familiar."""
+    device, now = heard.device, heard.now
+    between = familiar and now - device.familiar_at.get(heard.signal, -WEEK) <= WITNESS_WITHIN
+    device.familiar_at[heard.signal] = now if familiar else -WEEK
+    for (signal, _), trail in device.trails.items():
+        if trail.unwitnessed and signal != heard.signal:
+            held, trail.unwitnessed = trail.unwitnessed, []
+            for hop in held if between else ():
+                if not device.user.guards(signal, hop.context):
+                    draft = _being_written(Heard(device, signal, hop, now), "witnessed", heard.signal, since=now)
+                    templates.add_hop(device, trail, draft, hop, now)
+
+
+def _being_written(heard: Heard, origin: Origin, by: str, since: float) -> Template:
+    """A draft of this origin, or the template that it has become `since` then; or else a new draft."""
+    for template in templates.own(heard.device, heard.signal, heard.hop.context):
+        if template.origin == origin and (not template.complete or template.created >= since):
+            return template
+    templates.put(
+        heard.device,
+        new := templates.blank(heard.device, heard.signal, heard.hop.context, origin, by, heard.now),
+        heard.now,
+    )
+    return new

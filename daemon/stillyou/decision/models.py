@@ -4,17 +4,17 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 
-from stillyou.verifiers.keys import KeysSignal
 from stillyou.verifiers.model import SHIPPED, BadModel, Model
-from stillyou.verifiers.motion import MotionSignal
 from stillyou.verifiers.signal import Signal
-
-SIGNALS = ("keys", "motion")
+from stillyou.verifiers.signals import SIGNALS
 
 
 def _run(signal: str, model: Model) -> Signal:
+    load = SIGNALS[signal].load
     try:
-        return KeysSignal(model) if signal == "keys" else MotionSignal(model)
+        return load(model)
+    except BadModel:
+        raise
     except (KeyError, ValueError):
         raise BadModel(f"the model in {model.origin} is not a {signal} model") from None
 

@@ -10,13 +10,15 @@ from stillyou.messages.events import State
 from stillyou.verifiers.signal import Floats
 
 DeviceKind = Literal["generic", "agent", "browser", "phone"]
+Stage = Literal["draft", "candidate", "template"]
+Origin = Literal["enrolled", "claimed", "taught", "witnessed"]  # the row of the learning rule that made a template
 
 
 def new_id() -> str:
     return secrets.token_hex(12)
 
 
-class Template(Struct, kw_only=True):
+class Template(Struct, kw_only=True, frozen=True):
     """One keyboard or posture of a user, as one model sees it. Only its device writes to it."""
 
     id: str = field(default_factory=new_id)
@@ -26,24 +28,24 @@ class Template(Struct, kw_only=True):
     model: str
     verified_by: str
     created: float
-    needs: float  # the weight at which it is complete, and starts to judge
+    needs: float  # the weight at which it stops being a draft
     weight: float = 0.0
-    lapses: float | None = None  # unless a later verification confirms it
+    origin: Origin | None = None  # the first release did not say
+    candidate: bool = False  # claimed by the owner, and not yet borne out by later input
+    lapses: float | None = None  # unless input matches it before then
     succeeds: str | None = None  # the template of an earlier model that it replaces
     values: bytes = b""
-    anchor: bytes = b""  # the values when they last came from verified input
-    traits: list[float] = field(default_factory=list)  # the mean summary of what it learned
+    anchor: bytes = b""  # the values before they began to follow drift
+    traits: tuple[float, ...] = ()  # the mean summary of what it learned
 
     @property
     def complete(self) -> bool:
-        return self.weight >= self.needs
+        """Whether it guards the user's devices."""
+        return self.weight >= self.needs and not self.candidate
 
     @property
-    def settled(self) -> bool:
-        return self.complete and self.lapses is None
-
-    def lapsed(self, now: float) -> bool:
-        return self.lapses is not None and self.lapses <= now
+    def stage(self) -> Stage:
+        return "candidate" if self.candidate else "template" if self.complete else "draft"
 
 
 def pack(array: Floats) -> bytes:
@@ -56,26 +58,38 @@ def unpack(packed: bytes) -> Floats:
     return values.reshape(-1, columns) if columns else values
 
 
-class Exercise(Struct):
-    """How far a lesson has come in one context."""
+class Rejection(Struct):
+    """The input that raised an alarm, kept for as long as its owner may claim it. It judges nothing."""
 
-    signal: str
-    weight: float = 0.0
-    template: str | None = None  # the one being written
-    needed: bool = False  # the profile did not already know this input
-    fits: str | None = None  # the earlier template that knew it
-    concluded: bool = False
+    alarm: int  # the `seq` of the `reauth` event
+    time: float
+    lapses: float
+    runs: list[Template]  # one for each kind of input that was doubted
+    by_machine: bool = False
+    answered: bool = False
 
 
-class Lesson(Struct):
-    """The time after a verification in which a profile may learn."""
+class Sitting(Struct):
+    """A stretch of input that somebody has vouched for. More input puts its end off."""
 
     by: str
     opened: float
-    closes: dict[str, float]  # for each signal; input moves it on
-    verified: bool = True  # false for what follows enrolment, which only rounds off its template
-    exercises: dict[str, Exercise] = field(default_factory=dict)  # by context
-    typed: float | None = None  # when keys last came
+    closes: float
+
+    def goes_on(self, now: float, pause: float, longest: float) -> bool:
+        """Note input at `now`. False if it comes after a `pause`, or later than the `longest` that a sitting lasts."""
+        if now > self.closes:
+            return False
+        self.closes = min(now + pause, self.opened + longest)
+        return True
+
+
+class Unjudged(Struct):
+    """How much of one signal's input could not be judged lately."""
+
+    why: str | None = None  # of its last hop
+    amount: int = 0
+    reported: bool = False
 
 
 class OpenChallenge(Struct):
@@ -91,25 +105,32 @@ class DeviceRecord(Struct, kw_only=True):
     user: str
     kind: DeviceKind = "generic"
     monitor: bool = False
-    app_only: bool = False  # all that it ever sent came from Sensor Logger, which cannot answer
+    app_only: bool = False  # all that it ever sent came from an app that cannot answer
     uid: str = field(default_factory=new_id)  # sets its events apart from an erased namesake's
     state: State = "enrolling"
     seq: int = 0
     slate: int = 0  # counts the times that its windows were wiped
     doubts: dict[str, tuple[float, float]] = field(default_factory=dict)  # signal -> (doubt, when)
     challenge: OpenChallenge | None = None
-    lesson: Lesson | None = None
+    rejections: list[Rejection] = field(default_factory=list)  # the latest last
+    teaching: Sitting | None = None
     paused_until: float | None = None
     before_pause: State = "enrolling"
     verified_at: float | None = None
-    may_pause_until: float = 0.0
+    proved_at: float | None = None  # the last verification, if it was by more than a password and is not yet spent
     last_evidence: float | None = None
     last_seen: float | None = None
     online: bool = True
-    unscorable: str | None = None
-    unscored: int = 0  # keys or motion hops since the last that could be scored
+    screen_locked: bool = False
+    unjudged: dict[str, Unjudged] = field(default_factory=dict)  # by signal
     position: int = 0  # in a cluster, the stream's time stamp on its last message
     machine_keys: tuple[float, float] = (0.0, 0.0)  # how many lately, and when
+    machine_excused: Sitting | None = None  # the owner has answered for machine typing
+
+    @property
+    def unscorable(self) -> str | None:
+        """Why the latest input of some signal could not be judged."""
+        return next((each.why for each in self.unjudged.values() if each.why), None)
 
 
 class UserRecord(Struct, kw_only=True):

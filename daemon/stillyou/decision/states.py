@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 from stillyou.messages.events import EventType, State
 
-Trigger = Literal["enrol", "suspect", "condemn", "answer", "verify", "dismiss", "pause", "resume", "reset"]
+Trigger = Literal["enrol", "suspect", "condemn", "answer", "verify", "dismiss", "teach", "pause", "resume", "reset"]
 
 # (in, on) -> (to, event). A destination of None is the state before the pause.
 TRANSITIONS: dict[tuple[State, Trigger], tuple[State | None, EventType | None]] = {
@@ -22,6 +22,8 @@ TRANSITIONS: dict[tuple[State, Trigger], tuple[State | None, EventType | None]] 
     # where nothing is enforced, an alarm ends by itself
     ("challenged", "dismiss"): ("trusted", "cleared"),
     ("locked", "dismiss"): ("trusted", "cleared"),
+    ("enrolling", "teach"): ("enrolling", None),
+    ("trusted", "teach"): ("trusted", None),
     ("enrolling", "pause"): ("paused", "paused"),
     ("trusted", "pause"): ("paused", "paused"),
     ("paused", "pause"): ("paused", "paused"),

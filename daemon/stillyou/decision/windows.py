@@ -7,26 +7,15 @@ import numpy as np
 
 from stillyou.verifiers.signal import WINDOW, Floats, Hop, Span
 
-BLOCK = 4  # hops that a template learns at once
-
 
 class Window:
     """The last hops of one context, as one model embedded them."""
 
-    __slots__ = ("calm", "rejected", "span", "summaries", "unfollowed", "unlearned")
+    __slots__ = ("span", "summaries")
 
     def __init__(self, width: int) -> None:
         self.span = Span(np.zeros((WINDOW, width), np.float32), np.zeros(WINDOW, np.float32))
-        self.summaries: deque[Sequence[float]] = deque(maxlen=BLOCK)
-        self.rejected: Span | None = None  # what raised the last alarm; it outlasts a wipe
-        self.wipe()
-
-    def wipe(self) -> None:
-        self.span.embeddings[:] = self.span.weights[:] = 0
-        self.summaries.clear()
-        self.calm = 0  # hops in a row that raised no doubt
-        self.unlearned = 0  # of the last hops, how many wait to be learned
-        self.unfollowed = 0  # hops since a template last followed this window
+        self.summaries: deque[Sequence[float]] = deque(maxlen=2)  # of the hops that an alarm describes
 
     def push(self, embedding: Floats, hop: Hop) -> None:
         embeddings, weights = self.span
@@ -34,21 +23,42 @@ class Window:
         embeddings[-1], weights[-1] = embedding, hop.weight
         self.summaries.append(hop.summary)
 
-    def last(self, hops: int) -> Span:
-        embeddings, weights = self.span
-        rows = np.flatnonzero(weights)[-hops:]
-        return Span(embeddings[rows], weights[rows])
+    @property
+    def hops(self) -> int:
+        return int(np.count_nonzero(self.span.weights))
 
-    def summary(self, hops: int) -> list[float] | None:
-        """The mean traits of the last hops, if their device told them."""
-        told = [summary for summary in list(self.summaries)[-hops:] if len(summary) and np.isfinite(summary).all()]
-        return np.mean(told, axis=0).tolist() if told else None
+
+class Trail:
+    """What the learning rule remembers of one context's recent hops."""
+
+    __slots__ = ("calm", "doubted", "fitting", "last", "unlearned", "unwitnessed", "writing")
+
+    def __init__(self) -> None:
+        self.last = -np.inf  # when the last hop came
+        self.doubted: list[Hop] = []  # since the last that fitted the owner, or a pause
+        self.fitting: list[Hop] = []  # in a row, that fitted a candidate
+        self.unwitnessed: list[Hop] = []  # of a new kind of input, since another signal last knew the owner
+        self.unlearned: list[Hop] = []  # waiting to make a block
+        self.writing: str | None = None  # the template that they are meant for
+        self.calm = 0  # hops in a row without doubt, since a template last followed them
+
+
+def span_of(hops: Sequence[Hop], model_id: str) -> Span:
+    return Span(
+        np.array([hop.embeddings[model_id] for hop in hops]), np.array([hop.weight for hop in hops], np.float32)
+    )
 
 
 def padded(span: Span) -> Span:
     """A short span with the empty rows that `Signal.judge` expects."""
     empty = WINDOW - len(span.weights)
     return Span(np.pad(span.embeddings, ((empty, 0), (0, 0))), np.pad(span.weights, (empty, 0)))
+
+
+def mean_summary(summaries: Sequence[Sequence[float]]) -> list[float] | None:
+    """The mean traits of some hops, if their device told them."""
+    told = [summary for summary in summaries if len(summary) and np.isfinite(summary).all()]
+    return np.mean(told, axis=0).tolist() if told else None
 
 
 class Recent:

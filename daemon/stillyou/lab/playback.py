@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from stillyou.decision import authority
+from stillyou.decision.core import Core
 from stillyou.decision.device import Device
-from stillyou.decision.engine import Engine
 from stillyou.lab.recordings import payloads
 from stillyou.messages.wire import BadMessage, as_bytes
 
@@ -59,7 +59,7 @@ def takes(kind: str, person: pd.DataFrame) -> Iterator[Take]:
 class Seat:
     """One device with a clock of its own. Whoever plays it calls `engine.decide`, and so may batch many."""
 
-    def __init__(self, engine: Engine, device: Device, now: float = START) -> None:
+    def __init__(self, engine: Core, device: Device, now: float = START) -> None:
         self.engine, self.device, self.now = engine, device, now
         self.refusal: BadMessage | None = None  # of the last message
 
@@ -84,14 +84,16 @@ class Seat:
     def wait(self, seconds: float) -> None:
         self.now += seconds
         if self.alarmed and (deadline := self.device.deadline) is not None and deadline <= self.now:
-            self.device.run_deadline(deadline)
+            self.device.catch_up(deadline)
 
     def log_in(self, learn: bool = True) -> None:
-        authority.verify(self.device, self.now, "login", "replay", learn)
+        authority.verify(self.device, self.now, "login", "replay", learn=learn)
+
+    def teach(self) -> None:
+        authority.teach(self.device, self.now, "replay")
 
     def fork(self) -> Self:
         """The same device and profile, with a future of its own."""
         engine = self.engine
-        self.device.user.forget_galleries()
         shared = {id(part): part for part in (engine, engine.models, engine.policy, engine.journal)}
         return copy.deepcopy(self, shared)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
+from stillyou.decision import unjudged
 from stillyou.decision.engine import Engine
-from stillyou.decision.judging import WHY_UNSCORED
 from stillyou.lab.playback import START, Seat, Take, takes
 from stillyou.lab.recordings import Recordings, by_person
 from stillyou.messages.events import State
@@ -48,7 +48,7 @@ def line_up(found: Iterable[Recordings], subjects: list[str]) -> Iterator[Take]:
 
 def replay(engine: Engine, recordings: Iterable[Take], *, answer: bool = False) -> Iterator[Moment]:
     """The first person logs in and owns the device. With `answer`, they pass each challenge that they are given."""
-    seat, owner = Seat(engine, engine.add_device(DEVICE)), None
+    seat, owner = Seat(engine._core, engine._core.add_device(DEVICE)), None
     for take in recordings:
         if owner is None:
             owner = take.subject
@@ -96,7 +96,7 @@ class _Showing:
     def _outcome(self, judged: bool) -> str:
         device = self.seat.device
         if why := device.record.unscorable:
-            return WHY_UNSCORED[why]
+            return unjudged.WHY[why]
         if device.record.state == "enrolling":
             return f"enrolment is {100 * device.state().progress:.0f} % done"
         return "" if judged else "nothing in it was judged"

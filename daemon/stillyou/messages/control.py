@@ -1,4 +1,4 @@
-"""What a device says about itself: answers, its presence, and its owner's wish for a pause."""
+"""What a device says about itself: answers, its presence, and its owner's wishes."""
 
 from typing import Annotated, Any, Literal
 
@@ -13,6 +13,18 @@ class Answer(Struct, frozen=True):
     method: Method
     challenge: Annotated[str, Meta(max_length=64)] | None = None
     sample: dict[str, Any] | None = None
+    learn: bool = False  # the owner also says that the input which raised the alarm was theirs
+
+
+class Claim(Struct, frozen=True):
+    """`in/claim`: a just-verified owner's reply to "Was that you?", about the latest alarm or one named by `seq`."""
+
+    mine: bool
+    alarm: int | None = None
+
+
+class Teach(Struct, frozen=True):
+    """`in/teach`: a just-verified owner asks that what they do next be learned."""
 
 
 class Status(Struct, frozen=True):
@@ -20,6 +32,7 @@ class Status(Struct, frozen=True):
 
     online: bool
     reason: Annotated[str, Meta(max_length=64)] = ""
+    locked: bool | None = None  # whether its screen is; None says nothing new
 
 
 class Pause(Struct, frozen=True):

@@ -16,3 +16,10 @@ class Duration(float):
         if _PART.sub("", text) or not 0 < seconds <= 3650 * _UNITS["d"]:
             raise ValueError(f"{length!r} is not a duration such as 90s, 10m, 8h or 30d (above zero, up to ten years)")
         return super().__new__(cls, seconds)
+
+
+def in_words(seconds: float) -> str:
+    """Such as "90 minutes" or "3 days"."""
+    names = {"d": "days", "h": "hours", "m": "minutes", "s": "seconds"}
+    unit = next((unit for unit, length in _UNITS.items() if seconds >= 2 * length), "s")
+    return f"{seconds / _UNITS[unit]:.3g} {names[unit]}"

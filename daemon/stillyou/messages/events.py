@@ -6,7 +6,7 @@ from typing import Literal, Self
 from msgspec import UNSET, Struct, UnsetType, structs
 
 State = Literal["enrolling", "trusted", "challenged", "locked", "paused"]
-EventType = Literal["enrolled", "reauth", "lock", "cleared", "paused", "silent"]
+EventType = Literal["enrolled", "reauth", "lock", "cleared", "paused", "silent", "learned"]
 
 
 class Challenge(Struct, frozen=True):
@@ -34,6 +34,7 @@ class Event(Struct, frozen=True, kw_only=True):
     challenge: Challenge | None = None
     method: str | None = None
     by: str | None = None
+    template: str | UnsetType = UNSET  # on `learned`, its id: forgetting it undoes the event
     differences: dict[str, tuple[float, float]] | UnsetType = UNSET  # at an alarm, trait -> (usual, seen)
 
     def public(self) -> Self:
@@ -55,6 +56,8 @@ class DeviceState(Struct, frozen=True, kw_only=True):
     seq: int
     unscorable: str | None = None
     paused_until: datetime | None = None
+    rejected_at: datetime | None = None  # of the latest alarm whose input the owner can still claim
+    teaching: bool = False
 
 
 class Refusal(Struct, frozen=True):

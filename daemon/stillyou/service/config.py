@@ -18,6 +18,7 @@ from stillyou.service.cluster.settings import ClusterSettings
 from stillyou.service.errors import Problem
 from stillyou.service.http.settings import HttpSettings
 from stillyou.service.mqtt.settings import BrokerSettings
+from stillyou.verifiers.signals import SIGNALS
 
 DEFAULT_FILES = (platformdirs.user_config_path("stillyou") / "config.yaml", Path("/etc/stillyou/config.yaml"))
 STARTED = "stillyou.started"
@@ -31,7 +32,7 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     http: HttpSettings = HttpSettings()
     policy: Policy = Policy()
     integrations: tuple[AnyIntegration, ...] = ()
-    models: dict[Literal["keys", "motion"], Path] = {}
+    models: dict[Literal[tuple(SIGNALS)], Path] = {}  # type: ignore[valid-type]
     keep_events: Duration = Duration("30d")
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

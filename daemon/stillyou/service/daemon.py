@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from msgspec import structs
 
-from stillyou.decision.engine import Engine
-from stillyou.decision.models import SIGNALS
+from stillyou.decision.core import Core
 from stillyou.service import logs, systemd
 from stillyou.service.config import Config
 from stillyou.service.deliveries import Deliveries
@@ -29,6 +28,7 @@ from stillyou.service.store.database import FILE, check, private_folder
 from stillyou.service.store.leases import Leases
 from stillyou.service.store.partitions import Assignment
 from stillyou.service.store.unit_of_work import UnitOfWork, open_store
+from stillyou.verifiers.signals import SIGNALS
 
 if TYPE_CHECKING:
     from stillyou.service.cluster.worker import Worker
@@ -59,7 +59,7 @@ class Daemon:
         saved_models.stock(self.database, [models.current(name).model for name in SIGNALS])
         self.database.be_impatient()
         self.assignment = Leases(self.database) if config.cluster else Assignment()
-        self.work = UnitOfWork(self.database, Engine(config.policy, models), announce=False, assignment=self.assignment)
+        self.work = UnitOfWork(self.database, Core(config.policy, models), announce=False, assignment=self.assignment)
         self._worker: Worker | None = None
         self.work.load_deadlines()
         self.metrics = Metrics(self.database)
@@ -173,11 +173,8 @@ class Daemon:
         self.config = config = structs.replace(self.config, **{name: getattr(wanted, name) for name in RELOADABLE})
         logs.configure(config.log_level)
         self.pipeline.keep_events = config.keep_events
-        engine = self.work.engine
-        engine.policy = config.policy
-        for device in engine.devices.values():
-            device.policy = config.policy
-            engine.journal.touched[device] = None
+        self.work.engine.set_policy(config.policy)
+        self.work.load_deadlines()
         log.info("the config was reloaded")
         for name in Config.__struct_fields__:
             if getattr(wanted, name) != getattr(config, name):

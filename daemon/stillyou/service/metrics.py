@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from stillyou.decision.engine import KINDS
+from stillyou.decision.core import KINDS
 from stillyou.messages.events import EventType
 from stillyou.messages.wire import BadMessage
 from stillyou.service.errors import StoreError

@@ -4,12 +4,13 @@ import secrets
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from stillyou.decision import authority, learning
+from stillyou.decision import authority, users
+from stillyou.decision.core import Core
 from stillyou.decision.device import Device
-from stillyou.decision.engine import Engine, check_names
 from stillyou.decision.profiles import User
 from stillyou.decision.records import DeviceKind
 from stillyou.messages.events import Event
+from stillyou.messages.names import check_names
 from stillyou.messages.wire import BadMessage
 from stillyou.service import clock
 from stillyou.service.config import Config
@@ -35,7 +36,7 @@ class Operator:
         self.database, self.models = open_store(config)
 
     def unit_of_work(self) -> UnitOfWork:
-        return UnitOfWork(self.database, Engine(self.config.policy, self.models), announce=True)
+        return UnitOfWork(self.database, Core(self.config.policy, self.models), announce=True)
 
     def add(
         self, names: Sequence[str], user: str | None = None, kind: DeviceKind = "generic", monitor: bool = False
@@ -73,15 +74,21 @@ class Operator:
 
             on_nats.update(self.config.cluster, self.config.broker, granted, revoked)
 
-    def clear(self, name: str, *, learn: bool = True, method: str = "operator", by: str = "operator") -> list[Event]:
-        """Vouch that the owner is at the device, which ends a challenge, a lock or a pause."""
+    def clear(self, name: str, *, learn: bool = False, by: str = "operator") -> list[Event]:
+        """Vouch that the owner is at the device, which ends an alarm or a pause. `learn` claims the rejected input."""
 
         def vouch(device: Device) -> None:
             if device.record.state == "paused":
                 authority.pause(device, clock.now(), 0, by)
-            authority.verify(device, clock.now(), method, by, learn)
+            authority.verify(device, clock.now(), "operator", by, learn=learn)
 
         return self.change_device(name, vouch)
+
+    def claim(self, name: str, mine: bool, alarm: int | None = None, by: str = "operator") -> None:
+        self.change_device(name, lambda device: authority.claim(device, clock.now(), mine, by, alarm))
+
+    def teach(self, name: str, by: str = "operator") -> None:
+        self.change_device(name, lambda device: authority.teach(device, clock.now(), by))
 
     def pause(self, name: str, seconds: float, by: str = "operator") -> list[Event]:
         return self.change_device(name, lambda device: authority.pause(device, clock.now(), seconds, by))
@@ -98,15 +105,10 @@ class Operator:
         return logins
 
     def set_monitor(self, name: str, monitor: bool) -> None:
-        self.change_device(name, lambda device: setattr(device.record, "monitor", monitor))
+        self.change_device(name, lambda device: authority.set_monitor(device, clock.now(), monitor))
 
     def forget_template(self, name: str, template_id: str) -> None:
-        def forget(device: Device) -> None:
-            if all(template.id != template_id for template in device.templates):
-                raise NotFound(f"the device {name} has no such template")
-            learning.remove(device, template_id)
-
-        self.change_device(name, forget)
+        self.change_device(name, lambda device: authority.forget(device, template_id))
 
     def reset(self, user: str, first_device: str | None = None, by: str = "operator") -> list[Event]:
         """Forget a profile. It is enrolled anew on `first_device`, or else the user's oldest."""
@@ -114,9 +116,7 @@ class Operator:
         def reset(owner: User, its: list[Device]) -> None:
             if first_device and first_device not in owner.templates:
                 raise NotFound(f"the user {user} has no device {first_device}")
-            owner.record.founder, owner.record.failures = first_device or its[0].name, 0
-            for device in its:
-                authority.reset(device, clock.now(), by)
+            users.reset(owner, its, clock.now(), by, first_device)
 
         return self.change_user(user, reset)
 
@@ -125,14 +125,7 @@ class Operator:
 
     def set_method(self, user: str, method: str, credential: bytes | None) -> None:
         """Set, replace or remove a way to answer challenges."""
-
-        def put(owner: User, _: list[Device]) -> None:
-            owner.record.methods.pop(method, None)
-            owner.record.failures = 0
-            if credential:
-                owner.record.methods[method] = credential
-
-        self.change_user(user, put)
+        self.change_user(user, lambda owner, _: users.set_method(owner, method, credential))
 
     def erase(self, names: Sequence[str], *, skip_broker: bool = False) -> None:
         """Leave nothing of these devices, here or on the broker. A user goes with their last device."""
@@ -145,7 +138,7 @@ class Operator:
             raise Problem(f"nothing was erased, since the broker could not be cleared: {error}") from None
         registry.erase_devices(self.database, names)
 
-    def change_device(self, name: str, change: Callable[[Device], None]) -> list[Event]:
+    def change_device(self, name: str, change: Callable[[Device], object]) -> list[Event]:
         def attempt(work: UnitOfWork) -> list[Device]:
             change(device := find_device(work, name))
             return [device]
@@ -157,7 +150,6 @@ class Operator:
             user = find_user(work, name)
             its = [find_device(work, device) for device in user.templates]
             change(user, its)
-            user.changed = True
             return its
 
         return self._commit(attempt)

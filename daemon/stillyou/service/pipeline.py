@@ -10,7 +10,7 @@ from itertools import islice
 
 from stillyou.decision import answers
 from stillyou.decision.device import Device
-from stillyou.decision.engine import NAME
+from stillyou.messages.names import NAME
 from stillyou.messages.wire import BadMessage
 from stillyou.service import clock, logs
 from stillyou.service.disconnects import Disconnects
@@ -29,8 +29,6 @@ TICK = 0.5
 SAVES_A_TICK = 20  # of the changes that can wait: trust, progress, drift and counts
 SYNC_EVERY = 0.02  # less than another process takes to end after its write
 STALL = 3.0  # a longer silence of the daemon, the broker or the store is an outage
-IDLE = 900.0  # until a device leaves memory
-IDLE_IN_DOUBT = 86_400.0
 
 UNKNOWN_DEVICE = BadMessage("unknown_device", "no such device is registered; add it with 'stillyou device add'")
 UNSERVED = BadMessage("overloaded", "no worker serves this device just now; try again")
@@ -94,10 +92,9 @@ class Pipeline:
         if (now := clock.now()) - self._synced > SYNC_EVERY or now - self._pinged > STALL:
             self.sync(heard=True)
         handled = [message for message in batch if self._receive(message, now)]
-        try:
-            self.engine.decide()
-        except Exception as error:
-            logs.unexpected(log, "a batch could not be scored", error)
+        for failed in self.engine.decide():
+            assert failed.error
+            logs.unexpected(log, "a hop could not be scored", failed.error)
             self.metrics.failures.inc()
         self.commit()
         for message in handled:
@@ -230,9 +227,7 @@ class Pipeline:
         self._unknown.clear()
         journal = self.engine.journal
         for device in list(self.engine.devices.values()):
-            idle = now - (device.record.last_seen or 0.0)
-            settled = device.deadline is None and device not in journal.touched and device not in journal.urgent
-            if idle > IDLE and settled and (idle > IDLE_IN_DOUBT or device.trust > 0.9):
+            if not (device.must_stay(now) or device in journal.touched or device in journal.urgent):
                 self.work.release(device)
         try:
             with self.work.database.transaction() as connection:

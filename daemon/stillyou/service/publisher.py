@@ -8,8 +8,9 @@ from typing import NoReturn
 
 import msgspec
 
-from stillyou.decision.engine import KINDS, NAME
+from stillyou.decision.core import KINDS
 from stillyou.messages.events import Event, Refusal
+from stillyou.messages.names import NAME
 from stillyou.messages.wire import BadMessage
 from stillyou.service import clock
 from stillyou.service.errors import StoreError

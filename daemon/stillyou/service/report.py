@@ -5,13 +5,13 @@ from datetime import date
 
 from msgspec import Struct
 
-from stillyou.decision.evidence import REASONS
+from stillyou.decision.evidence import mismatch
 from stillyou.decision.rates import Estimate, rate
 from stillyou.messages.events import moment
 from stillyou.service.store import history, lookup
 from stillyou.service.store.database import Database
 
-MOTION_ALARM = REASONS["motion"][0]
+MOTION_ALARM = mismatch(["motion"])[0]
 
 
 class Person(Struct):

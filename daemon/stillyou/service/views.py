@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from stillyou.decision.records import DeviceKind, DeviceRecord, Template, unpack
+from stillyou.decision.records import DeviceKind, DeviceRecord, Stage, Template, unpack
 from stillyou.messages.events import DeviceState, Event, moment, moment_if_any
 from stillyou.service import clock
 from stillyou.service.errors import NotFound
@@ -37,6 +37,7 @@ class TemplateView(Struct):
     created: datetime
     lapses: datetime | None
     complete: bool
+    stage: Stage
 
 
 class MarkedEvent(Struct):
@@ -123,4 +124,6 @@ def _templates(database: Database, devices: Collection[str]) -> list[Template]:
 
 def _template_view(t: Template) -> TemplateView:
     created, lapses = moment(t.created), moment_if_any(t.lapses)
-    return TemplateView(t.id, t.device, t.signal, t.context, t.model, t.verified_by, created, lapses, t.complete)
+    return TemplateView(
+        t.id, t.device, t.signal, t.context, t.model, t.verified_by, created, lapses, t.complete, t.stage
+    )

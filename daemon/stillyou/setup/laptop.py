@@ -16,7 +16,7 @@ import yaml
 
 from stillyou.agent import settings
 from stillyou.agent.screen import LOCKERS
-from stillyou.decision.engine import check_names
+from stillyou.messages.names import check_names
 from stillyou.service import config, views
 from stillyou.service.errors import NotFound, Problem
 from stillyou.service.operator import Operator

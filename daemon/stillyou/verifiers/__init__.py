@@ -1,4 +1,4 @@
-"""The five methods: samples -> features -> profile -> score. No I/O but loading a model."""
+"""Each signal and each way to answer: samples -> features -> profile -> score. No I/O but loading a model."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stillyou.messages.wire import Payload
+from stillyou.verifiers.method import METHODS
+from stillyou.verifiers.signals import SIGNALS
 
-KINDS = ("keys", "motion", "pin", "signature", "grip")
+KINDS = (*SIGNALS, *METHODS)
 
 
 class Verifier(Protocol):
@@ -26,7 +28,7 @@ class Verifier(Protocol):
 
 @cache
 def verifier(kind: str) -> Verifier:
-    """The shipped verifier for "keys", "motion", "pin", "signature" or "grip"."""
+    """The shipped verifier for a signal, such as "keys", or for a way to answer, such as "pin"."""
     if kind not in KINDS:
         raise ValueError(f"unknown verifier {kind!r}; choose from {', '.join(KINDS)}")
     shipped: Verifier = import_module(f"{__name__}.{kind}").load()

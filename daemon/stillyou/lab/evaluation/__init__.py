@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from stillyou.decision.models import SIGNALS, Models
+from stillyou.decision.models import Models
 from stillyou.lab.evaluation import alarms, comparisons, samples
 from stillyou.lab.evaluation.alarms import Alarms
 from stillyou.lab.evaluation.comparisons import Comparison
@@ -12,6 +12,7 @@ from stillyou.lab.progress import Track, untracked
 from stillyou.lab.recordings import Recordings, by_person
 from stillyou.messages.wire import BadMessage
 from stillyou.verifiers import Verifier, keys, motion, verifier
+from stillyou.verifiers.signals import SIGNALS
 
 NEEDS = {
     "keys": "two people, each with 100 keys of prose; `stillyou replay` shows why keys are not scored",

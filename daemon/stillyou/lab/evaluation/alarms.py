@@ -11,7 +11,7 @@ import pandas as pd
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from stillyou.decision.engine import Engine
+from stillyou.decision.core import Core
 from stillyou.decision.models import Models
 from stillyou.decision.policy import THRESHOLDS, Policy
 from stillyou.decision.rates import Estimate, rate, resamples
@@ -143,16 +143,16 @@ class _Course:
                 return
 
 
-def _together(engine: Engine, scripts: list[Iterator[None]]) -> None:
+def _together(engine: Core, scripts: list[Iterator[None]]) -> None:
     """Each script sends a message and yields, so that the engine decides for all devices at once."""
     while scripts := [script for script in scripts if next(script, True) is None]:
         engine.decide()
 
 
-def _run(kind: str, engine: Engine, owners: Sequence[Owner], numbers: range) -> list[_Course]:
+def _run(kind: str, engine: Core, owners: Sequence[Owner], numbers: range) -> list[_Course]:
     courses = [_Course(number, Seat(engine, engine.add_device(f"seat-{number}"))) for number in numbers]
     for course in courses if kind == "motion" else ():
-        course.seat.log_in()  # so that all of the first recording may be learned, stairs included
+        course.seat.teach()  # so that all of the first recording may be learned, stairs included
     _together(engine, [course.live(owners[course.number].enrolment, 0) for course in courses])
     courses = [course for course in courses if course.seat.device.user.enrolled]
     scripts = []
@@ -172,7 +172,7 @@ def measure(kind: str, owners: Sequence[Owner], models: Models, track: Track) ->
     batches = [(preset, everyone[at : at + TOGETHER]) for preset in THRESHOLDS for at in everyone[::TOGETHER]]
     courses: dict[str, list[_Course]] = {preset: [] for preset in THRESHOLDS}
     for preset, numbers in track(batches, f"Running the engine on {kind}"):
-        courses[preset] += _run(kind, Engine(Policy(sensitivity=preset), models), owners, numbers)
+        courses[preset] += _run(kind, Core(Policy(sensitivity=preset), models), owners, numbers)
     if not all(courses.values()):
         return None
     units, names = UNITS[kind], [owner.name for owner in owners]

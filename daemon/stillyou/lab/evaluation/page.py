@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from importlib.metadata import version
 
-from stillyou.decision.models import SIGNALS
 from stillyou.lab.evaluation import Evaluation, charts, tables
 from stillyou.lab.evaluation.alarms import Alarms
 from stillyou.lab.evaluation.comparisons import Comparison
 from stillyou.lab.evaluation.errors import FORGERIES, Share
 from stillyou.lab.evaluation.tables import Table
+from stillyou.verifiers.signals import SIGNALS
 
 TITLES = {"keys": "Typing", "motion": "Motion", "pin": "PIN entry", "signature": "Signature", "grip": "Pen grip"}
 FEW = 20  # people

@@ -11,7 +11,8 @@ import msgspec
 import nats.errors
 from nats.aio.msg import Msg
 
-from stillyou.decision.engine import KINDS, NAME
+from stillyou.decision.core import KINDS
+from stillyou.messages.names import NAME
 from stillyou.messages.wire import BadMessage
 from stillyou.service import clock, logs
 from stillyou.service.cluster.stream import Stream

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from stillyou.decision.engine import NAME, check_names
+from stillyou.messages.names import NAME, check_names
 from stillyou.messages.wire import MAX_BYTES, BadMessage, decode, too_large
 from stillyou.service import clock
 from stillyou.service.http import console, gateway, link_routes, site_routes

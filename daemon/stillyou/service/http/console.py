@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
-from stillyou.decision.judging import WHY_UNSCORED
+from stillyou.decision import unjudged
 from stillyou.decision.records import DeviceKind
 from stillyou.messages.events import Event, State
 from stillyou.messages.wording import describe
@@ -60,11 +60,16 @@ class Added(Struct):
 
 
 class Clearing(Request):
-    learn: bool = True
+    learn: bool = False
+
+
+class Claiming(Request):
+    mine: bool
+    alarm: int | None = None
 
 
 class Pausing(Request):
-    seconds: Annotated[float, Meta(ge=0, le=365 * 86_400)] = 3600
+    seconds: Annotated[float, Meta(ge=0)] = 3600
 
 
 class Marking(Request):
@@ -114,7 +119,7 @@ async def show_device(call: Call, name: str, limit: Limit = 50) -> DevicePage:
         **fields,
         timeline=await call.daemon.timeline(name),
         threshold=THRESHOLD,
-        why_unscorable=WHY_UNSCORED.get(detail.unscorable or ""),
+        why_unscorable=unjudged.WHY.get(detail.unscorable or ""),
     )
 
 
@@ -127,8 +132,29 @@ def erase_device(call: Call, name: str) -> Done:
 
 @route("POST /v1/devices/{name}/clear", FULL)
 def clear(call: Call, name: str, body: Clearing) -> Changed:
-    """Vouch that the owner is at the device, which ends a challenge, a lock or a pause."""
+    """Vouch that the owner is at the device, which ends an alarm or a pause. `learn` claims the rejected input."""
     return Changed(call.operator.clear(name, learn=body.learn, by=call.by))
+
+
+@route("POST /v1/devices/{name}/claim", FULL)
+def claim(call: Call, name: str, body: Claiming) -> Done:
+    """Say whether the input that raised an alarm was the owner's: the latest, or the one whose `seq` is `alarm`."""
+    call.operator.claim(name, body.mine, body.alarm, call.by)
+    return Done()
+
+
+@route("POST /v1/devices/{name}/teach", FULL)
+def teach(call: Call, name: str) -> Done:
+    """Learn the input that starts within a minute, up to its first pause. You vouch that it is the owner's."""
+    call.operator.teach(name, call.by)
+    return Done()
+
+
+@route("DELETE /v1/devices/{name}/templates/{id}", FULL)
+def forget_template(call: Call, name: str, id: str) -> Done:
+    """Remove a template or a candidate. This undoes a `learned` event."""
+    call.operator.forget_template(name, id)
+    return Done()
 
 
 @route("POST /v1/devices/{name}/pause", FULL)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from stillyou.decision.core import KINDS
 from stillyou.messages.events import DeviceState, Event
 from stillyou.messages.wire import MAX_PHOTO_BYTES, BadMessage, decode
 from stillyou.service.errors import NotFound
@@ -15,10 +16,14 @@ from stillyou.service.store.database import Database
 
 route = Routes()
 
-Kind = Literal["keys", "rhythm", "motion", "sensor-logger", "answer", "status", "pause"]
+Kind = Literal[KINDS]  # type: ignore[valid-type]
 
 # What each token may send. A password may send anything; a page must not pause its own guard or vouch for itself.
-SENDS = {"device": ("keys", "motion", "answer", "status"), "answer": ("answer",), "phone": ("sensor-logger", "motion")}
+SENDS = {
+    "device": ("keys", "motion", "answer", "claim", "status"),
+    "answer": ("answer", "claim"),
+    "phone": ("sensor-logger", "motion"),
+}
 EVENTS_AT_ONCE = 100
 
 

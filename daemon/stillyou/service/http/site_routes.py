@@ -32,6 +32,7 @@ class TokenWanted(Request):
 
 class Verification(Request):
     second_factor: bool = False
+    learn: bool = False
 
 
 class Decision(Struct):
@@ -60,10 +61,13 @@ def _user_of(database: Database, name: str) -> str | None:
 
 @route("POST /v1/devices/{name}/verified", FULL)
 def verified(call: Call, name: str, body: Verification) -> Changed:
-    """Your own login has verified the user just now. Only a second factor lets the profile learn from what follows."""
-    method, learn = "second_factor" if body.second_factor else "login", body.second_factor
+    """Your own login has verified the user just now. After a second factor, `learn` says that they claim the alarm."""
+    proof: authority.Proof = "fresh" if body.second_factor else "password"
+    method = "second_factor" if body.second_factor else "login"
     return Changed(
-        call.operator.change_device(name, lambda it: authority.verify(it, clock.now(), method, call.by, learn))
+        call.operator.change_device(
+            name, lambda it: authority.verify(it, clock.now(), method, call.by, proof, body.learn)
+        )
     )
 
 

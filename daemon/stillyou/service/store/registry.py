@@ -112,7 +112,7 @@ def _columns(device: Device, templates: bool) -> dict[str, Any]:
     return columns | _template_columns(device.templates) if templates else columns
 
 
-def _template_columns(templates: list[Template]) -> dict[str, Any]:
+def _template_columns(templates: Sequence[Template]) -> dict[str, Any]:
     return {"models": " ".join(sorted({template.model for template in templates})), "templates": _pack(templates)}
 
 
@@ -122,9 +122,11 @@ def add_device(connection: Connection, device: Device, password: str, added: flo
     connection.execute(insert(devices), identity | {"version": 0, "revision": revision} | _columns(device, True))
 
 
-def write_device(connection: Connection, device: Device, version: int, revision: int | None) -> bytes | None:
+def write_device(
+    connection: Connection, device: Device, version: int, revision: int | None, templates: bool
+) -> bytes | None:
     """Returns the state that was written, or None if the row has moved on since it was read."""
-    columns: dict[str, Any] = _columns(device, device.templates_changed) | {"version": version + 1}
+    columns: dict[str, Any] = _columns(device, templates) | {"version": version + 1}
     if revision is not None:
         columns["revision"] = revision
     its_row = {"its_name": device.name, "its_uid": device.record.uid, "its_version": version}
@@ -157,8 +159,8 @@ def _leave_user(connection: Connection, name: str, device: str, revision: int) -
         connection.execute(delete(users).where(users.c.name == name))
         return
     left = user.templates.pop(device)
-    covered = {template.context for its in user.templates.values() for template in its if template.settled}
-    if passed := [replace(t, device=heir) for t in left if t.settled and t.context not in covered]:
+    covered = {template.context for its in user.templates.values() for template in its if template.complete}
+    if passed := [replace(t, device=heir) for t in left if t.complete and t.context not in covered]:
         write_templates(connection, heir, [*passed, *user.templates[heir]], revision)
     if user.record.founder == device:
         user.record.founder = None

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, delete, insert, select
 
-from stillyou.decision.engine import check_names
 from stillyou.messages.events import moment_if_any
+from stillyou.messages.names import check_names
 from stillyou.service.errors import NotFound, Problem
 from stillyou.service.store.database import Database
 from stillyou.service.store.registry import digest

@@ -1,13 +1,14 @@
 """The engine and the store, kept in step. The daemon and the command line each work through one."""
 
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 
 from sqlalchemy import Connection, select
 
+from stillyou.decision.core import Core
 from stillyou.decision.device import Device
-from stillyou.decision.engine import Engine
 from stillyou.decision.models import Models
 from stillyou.decision.profiles import User
 from stillyou.messages.events import Event
@@ -42,12 +43,13 @@ class UnitOfWork:
     """Holds the devices that are in use. With `announce`, each write is stamped for the daemon to notice."""
 
     def __init__(
-        self, database: Database, engine: Engine, *, announce: bool, assignment: Assignment | None = None
+        self, database: Database, engine: Core, *, announce: bool, assignment: Assignment | None = None
     ) -> None:
         self.assignment = assignment or Assignment()
         self.database, self.engine, self._announce = database, engine, announce
         self._versions: dict[Device | User, int] = {}
         self._own_revisions: set[int] = set()
+        self._saved: dict[Device | User, object] = {}  # a device's templates and a user's record, as the store has them
         with self.database.transaction() as connection:
             self._revision, self._erasures = connection.execute(select(changes)).one()
 
@@ -59,7 +61,7 @@ class UnitOfWork:
         if not stored or not self.user(stored.record.user):
             return None
         device = self.engine.admit(stored.record)
-        self._versions[device] = stored.version
+        self._versions[device], self._saved[device] = stored.version, device.templates
         return device
 
     def user(self, name: str) -> User | None:
@@ -70,7 +72,7 @@ class UnitOfWork:
         if not stored:
             return None
         user = self.engine.users[name] = User(stored.record, stored.templates, self.engine.models)
-        self._versions[user] = stored.version
+        self._versions[user], self._saved[user] = stored.version, deepcopy(user.record)
         return user
 
     def register(self, passwords: dict[Device, str]) -> bool:
@@ -113,12 +115,12 @@ class UnitOfWork:
             self._own_revisions.add(revision)
         for user in written_users:
             self._versions[user] += 1
-            user.changed = False
+            self._saved[user] = deepcopy(user.record)
         for device in due:
             journal.touched.pop(device, None)
             if device.name in news.states:
                 self._versions[device] += 1
-                device.templates_changed = False
+                self._saved[device] = device.templates
                 device.tally.clear()
             else:
                 self._discard_unsaved(device)
@@ -129,12 +131,13 @@ class UnitOfWork:
 
     def _write(self, connection: Connection, due: set[Device]) -> tuple[dict[str, bytes], set[User], int | None]:
         # Other processes hold a user's record and templates too, but only one holds a device.
-        shared = {device.user for device in due if device.user.changed or device.templates_changed}
+        learned = {device for device in due if device.templates is not self._saved[device]}
+        shared = {device.user for device in due if device in learned or device.user.record != self._saved[device.user]}
         revision = registry.next_revision(connection) if shared or self._announce else None
         written, refused = set(), set()
         for user in shared:
             assert revision is not None
-            if not user.changed:
+            if user.record == self._saved[user]:
                 registry.stamp_user(connection, user.record.name, revision)
             elif registry.write_user(connection, user.record, self._versions[user], revision):
                 written.add(user)
@@ -143,7 +146,7 @@ class UnitOfWork:
         states = {}
         for device in (device for device in due if device.user not in refused):
             stamp = revision if self._announce else None
-            if state := registry.write_device(connection, device, self._versions[device], stamp):
+            if state := registry.write_device(connection, device, self._versions[device], stamp, device in learned):
                 states[device.name] = state
         return states, written, revision
 
@@ -181,9 +184,8 @@ class UnitOfWork:
 
     def load_deadlines(self) -> list[Device]:
         with self.database.transaction() as connection:
-            names = connection.scalars(
-                select(devices.c.name).where(devices.c.state.in_(("challenged", "paused")))
-            ).all()
+            states = ("challenged", "paused", *["locked"] * self.engine.policy.monitor)  # monitor mode ends a lock
+            names = connection.scalars(select(devices.c.name).where(devices.c.state.in_(states))).all()
         return [device for name in names if self.assignment.holds(name) and (device := self.device(name))]
 
     def release_where(self, chosen: Callable[[str], bool]) -> None:
@@ -196,12 +198,14 @@ class UnitOfWork:
         self.engine.journal.waiting.discard(device)
         self.engine.devices.pop(device.name, None)
         self._versions.pop(device, None)
+        self._saved.pop(device, None)
         if not any(name in self.engine.devices for name in device.user.templates):
             self._release_user(device.user)
 
     def _release_user(self, user: User) -> None:
         self.engine.users.pop(user.record.name, None)
         self._versions.pop(user, None)
+        self._saved.pop(user, None)
 
     def _discard_unsaved(self, device: Device) -> None:
         journal = self.engine.journal
@@ -209,7 +213,6 @@ class UnitOfWork:
             journal.urgent.discard(device)
             journal.events[:] = [event for event in journal.events if event.device != device.name]
         journal.touched.pop(device, None)
-        device.templates_changed = False
 
     def _reload(self, user: User) -> None:
         """Take the stored user, and those of their held devices that were written elsewhere. Windows are kept."""
@@ -217,19 +220,27 @@ class UnitOfWork:
         with self.database.transaction() as connection:
             stored = registry.read_user(connection, user.record.name)
             rows = {device: registry.read_device(connection, device.name) for device in held}
+        kept = {}
+        adopted: dict[Device, None] = {}
         for device, row in rows.items():
             if not stored or not row or row.record.uid != device.record.uid:
                 self.release(device)
             elif row.version != self._versions[device]:
                 self._discard_unsaved(device)
                 device.adopt(row.record)
-                self._versions[device] = row.version
+                self._versions[device], adopted[device] = row.version, None
             else:
-                stored.templates[device.name] = device.templates
+                kept[device.name] = device.templates
         if not stored or not any(name in self.engine.devices for name in stored.templates):
             self._release_user(user)
             return
         if stored.version != self._versions.get(user):
-            user.record, user.changed, self._versions[user] = stored.record, False, stored.version
-        user.templates = stored.templates
-        user.forget_galleries()
+            user.record, self._saved[user], self._versions[user] = (
+                stored.record,
+                deepcopy(stored.record),
+                stored.version,
+            )
+        user.set_templates({**stored.templates, **kept})
+        self._saved.update((device, device.templates) for device in adopted)
+        for device in self.engine.devices_of(user):
+            device.watch()

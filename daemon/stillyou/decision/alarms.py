@@ -1,0 +1,59 @@
+"""From doubt to a challenge, and from a challenge to a lock."""
+
+from collections.abc import Collection
+from typing import Any
+
+from msgspec import UNSET, UnsetType
+
+from stillyou.decision import evidence, learning
+from stillyou.decision.batch import Heard, Opinion
+from stillyou.decision.device import Device
+from stillyou.decision.windows import mean_summary
+
+# A challenge ends in a lock before its time when the hops since the alarm, judged by themselves, are...
+OVERWHELMING, FEWEST_TO_LOCK = 1.2, 2  # this many times the threshold, and at least this many; or
+PERSISTENT = 6.0  # over the threshold this often
+
+
+def weigh(heard: Heard, opinion: Opinion, doubt: float, guards: bool) -> None:
+    """Doubt never falls during a challenge, nor by a context that is too weak to guard."""
+    device, signal, now = heard.device, heard.signal, heard.now
+    record = device.record
+    device.tally[signal] += heard.hop.size
+    if guards:
+        record.last_evidence = now
+    if (guards and not record.challenge) or doubt > record.doubts.get(signal, (0.0, now))[0]:
+        record.doubts[signal] = doubt, now
+    device.note_doubt(now, fused := evidence.fuse(record.doubts))
+    if not record.challenge:
+        if fused >= device.threshold:
+            doubters = [signal] if doubt >= device.threshold else evidence.doubters(record.doubts)
+            challenge(device, now, doubters, *evidence.mismatch(doubters), differences=_differences(opinion))
+    elif doubt >= device.threshold:
+        overwhelming = doubt >= OVERWHELMING * device.threshold and opinion.window.hops >= FEWEST_TO_LOCK
+        press(device, now, PERSISTENT if overwhelming else heard.hop.weight, *evidence.mismatch([signal]))
+
+
+def challenge(device: Device, now: float, doubters: Collection[str], reason: str, detail: str, **extras: Any) -> None:
+    """Raise an alarm. The rejected input of the `doubters` is kept for the owner to claim."""
+    device.tally["alarms"] += 1
+    device.record.teaching = None
+    device.move("suspect", now, reason, detail, **extras)
+    learning.keep_rejected(device, doubters, now)
+    device.drop_hops()
+
+
+def press(device: Device, now: float, weight: float, reason: str, detail: str) -> None:
+    """Add to the evidence against whoever ignores a challenge."""
+    if ignored := device.record.challenge:
+        ignored.evidence += weight
+        if ignored.evidence >= PERSISTENT:
+            device.condemn(now, reason, f"{detail}, and went on during the challenge")
+
+
+def _differences(opinion: Opinion) -> dict[str, tuple[float, float]] | UnsetType:
+    """The owner's traits beside those of the doubtful hops."""
+    if not opinion.template.traits or not (seen := mean_summary(opinion.window.summaries)):
+        return UNSET
+    traits = zip(opinion.model.traits, opinion.template.traits, seen, strict=False)
+    return {trait: (float(f"{before:.2g}"), float(f"{after:.2g}")) for trait, before, after in traits}

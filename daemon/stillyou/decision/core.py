@@ -1,0 +1,172 @@
+"""The engine in steps, for a caller that batches many devices and keeps them in a store."""
+
+from collections.abc import Callable, Iterable
+from typing import get_args
+
+from threadpoolctl import ThreadpoolController
+
+from stillyou.decision import answers, authority, batch, intake, judging, unjudged
+from stillyou.decision.batch import Heard
+from stillyou.decision.device import Device
+from stillyou.decision.journal import Journal
+from stillyou.decision.models import Models
+from stillyou.decision.policy import Policy
+from stillyou.decision.profiles import User
+from stillyou.decision.records import DeviceKind, DeviceRecord, UserRecord
+from stillyou.messages.control import Answer, Claim, Pause, Status, Teach
+from stillyou.messages.events import Event, State
+from stillyou.messages.wire import MAX_PHOTO_BYTES, BadMessage, Payload, as_bytes, decode
+from stillyou.verifiers.signals import SIGNAL_OF
+
+KINDS = (*SIGNAL_OF, "answer", "claim", "teach", "status", "pause")  # of `in/<kind>`
+
+# The engine's matrices are small: more threads would only spin, at several times the cost.
+_BLAS = ThreadpoolController().select(user_api="blas")
+
+
+class Core:
+    """`receive` any number of messages, then `decide`, then read the `journal`. No I/O and no clock."""
+
+    def __init__(self, policy: Policy | None = None, models: Models | None = None) -> None:
+        self.policy, self.models = policy or Policy(), models or Models()
+        self.users: dict[str, User] = {}
+        self.devices: dict[str, Device] = {}
+        self.journal = Journal()
+        self._heard: list[Heard] = []
+        self._failed: list[Heard] = []
+
+    def add_device(
+        self, name: str, *, user: str | None = None, kind: DeviceKind = "generic", monitor: bool = False
+    ) -> Device:
+        """Register a device. A user's first one may enrol them; later ones are judged from their first input."""
+        user = user or name
+        if kind not in get_args(DeviceKind):
+            raise ValueError(f"kind must be one of {', '.join(get_args(DeviceKind))}")
+        if name in self.devices:
+            raise BadMessage("exists", f"the device {name} exists already")
+        if user not in self.users:
+            self.users[user] = User(UserRecord(name=user), {}, self.models)
+        owner = self.users[user]
+        if owner.record.founder is None and not owner.enrolled:
+            owner.record.founder = name
+        owner.set_templates({**owner.templates, name: ()})
+        state: State = "trusted" if owner.enrolled else "enrolling"
+        return self.admit(DeviceRecord(name=name, user=user, kind=kind, monitor=monitor, state=state))
+
+    def admit(self, record: DeviceRecord) -> Device:
+        """Hold a device whose user is already held."""
+        device = self.devices[record.name] = Device(record, self.users[record.user], self.policy, self.journal)
+        return device
+
+    def devices_of(self, user: User) -> list[Device]:
+        """Those that are held, the oldest first."""
+        return [self.devices[name] for name in user.templates if name in self.devices]
+
+    def set_policy(self, policy: Policy) -> None:
+        self.policy = policy
+        for device in self.devices.values():
+            device.policy, self.journal.touched[device] = policy, None
+            device.watch()
+
+    def receive(self, device: Device, kind: str, payload: Payload, now: float) -> answers.Attempt | None:
+        """Prepare a message for `decide`. An answer comes back, to be checked and then settled."""
+        attempt = None
+        if signal := SIGNAL_OF.get(kind):
+            try:
+                hops = intake.hops_of(device, kind, as_bytes(payload), now)
+            except BadMessage:
+                unjudged.count_refusal(device, signal, now)
+                raise
+            self._heard += [Heard(device, signal, hop, now) for hop in hops]
+        else:
+            attempt = self._control(device, kind, payload, now)
+        device.record.last_seen = now
+        self.journal.touched[device] = None
+        return attempt
+
+    def decide(self) -> list[Heard]:
+        """Embed and judge all that has been received. Returns the hops that an error kept from being scored."""
+        self._score()
+        failed, self._failed = self._failed, []
+        return failed
+
+    def _score(self) -> None:
+        if not (heard := self._heard):
+            return
+        self._heard, told = [], len(self.journal.events)
+        with _BLAS.limit(limits=1):
+            batch.embed(heard)
+            for turn in batch.rounds(heard):
+                batch.judge(evidence := [item for item in turn if _guarded(judging.is_evidence, item)])
+                for item in evidence:
+                    _guarded(judging.act, item)
+        for item in heard:
+            if item.error:
+                self._failed.append(item)
+                unjudged.count(item, "scoring_failed")
+        for event in self.journal.events[told:]:
+            if event.type == "enrolled":  # the profile guards the user's other devices too
+                for device in self.devices_of(self.users[event.user]):
+                    if device.record.state == "enrolling":
+                        device.catch_up(event.time.timestamp())
+
+    def run_deadlines(self, now: float) -> None:
+        for device in list(self.journal.waiting):
+            device.catch_up(now)
+
+    def extend_challenges(self, now: float, devices: Iterable[Device] | None = None) -> None:
+        """After an outage, give each open challenge its full time again, once."""
+        for device in self.journal.waiting if devices is None else devices:
+            challenge = device.record.challenge
+            if challenge and challenge.expires is not None and not challenge.extended:
+                challenge.expires, challenge.extended = now + self.policy.answer_within, True
+                self.journal.urgent.add(device)
+
+    def hold_untold_challenges(self, now: float) -> None:
+        """A challenge's time does not run while it cannot be saved, since its owner has not heard of it."""
+        for event in self.journal.events:
+            challenge = self.devices[event.device].record.challenge
+            if event.type == "reauth" and challenge and challenge.expires is not None:
+                challenge.expires = now + self.policy.answer_within
+
+    def take_events(self) -> list[Event]:
+        events, self.journal.events = self.journal.events, []
+        return events
+
+    def _control(self, device: Device, kind: str, payload: Payload, now: float) -> answers.Attempt | None:
+        if kind not in KINDS:
+            raise BadMessage("unknown_topic", f"messages go to in/{', in/'.join(KINDS)}")
+        if any(item.device is device for item in self._heard):
+            self._score()  # what the device sent earlier comes first
+        device.catch_up(now)
+        if kind == "answer":
+            return answers.begin(device, _read_answer(as_bytes(payload)), now)
+        if kind == "status":
+            intake.note_status(device, decode(payload, Status), now)
+        elif kind == "claim":
+            claim = decode(payload, Claim)
+            authority.require_fresh_proof(device, now, kind)
+            authority.claim(device, now, claim.mine, "owner", claim.alarm)
+        elif kind == "teach":
+            decode(payload, Teach)
+            authority.require_fresh_proof(device, now, kind)
+            authority.teach(device, now, "owner")
+        else:
+            if seconds := decode(payload, Pause).seconds:
+                authority.require_fresh_proof(device, now, kind)
+            authority.pause(device, now, seconds, "owner", self.policy.max_owner_pause)
+        return None
+
+
+def _guarded(step: Callable[[Heard], bool | None], item: Heard) -> bool:
+    """One device's error must cost no other its turn."""
+    try:
+        return not item.error and bool(step(item))
+    except Exception as error:
+        item.error = error
+        return False
+
+
+def _read_answer(data: bytes) -> Answer:
+    answer = decode(data, Answer, MAX_PHOTO_BYTES)
+    return answer if answer.method == "grip" else decode(data, Answer)

@@ -1,0 +1,41 @@
+"""The registry of continuous signals. A new one needs its own folder, a message type, and an entry here."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from stillyou.messages.keys import Keys, Rhythm
+from stillyou.messages.motion import Motion, SensorLogger
+from stillyou.verifiers.keys import KeysSignal
+from stillyou.verifiers.model import Model
+from stillyou.verifiers.motion import MotionSignal
+from stillyou.verifiers.signal import Signal
+
+
+class SignalSpec(NamedTuple):
+    """What holds for a signal whichever of its models is in use."""
+
+    noun: str  # what people call it, and what an alarm's reason is made of
+    load: Callable[[Model], Signal]
+    topics: Mapping[str, type[Struct]]  # what a device may send on `in/<topic>`
+    # The doubt under which input that nobody vouched for may be added to a template. A look-alike can stay calm for
+    # a few hops, and each one that is learned makes the next look better.
+    learnable: float
+    report_after: int  # this much input that cannot be judged is reported, in the unit of `Hop.size`
+    app_topics: tuple[str, ...] = ()  # those of the topics that come from apps which cannot answer a challenge
+
+
+SIGNALS: dict[str, SignalSpec] = {
+    "keys": SignalSpec("typing", KeysSignal, {"keys": Keys, "rhythm": Rhythm}, learnable=0.4, report_after=300),
+    "motion": SignalSpec(
+        "motion",
+        MotionSignal,
+        {"motion": Motion, "sensor-logger": SensorLogger},
+        learnable=0.7,
+        report_after=120,
+        app_topics=("sensor-logger",),
+    ),
+}
+
+SIGNAL_OF = {topic: name for name, spec in SIGNALS.items() for topic in spec.topics}
