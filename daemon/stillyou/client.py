@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
@@ -9,19 +10,35 @@ from typing import Any, Self
 
 from msgspec import Struct, structs
 
-from .connection import Connection
 from .messages.control import Answer, Method, Pause, Status
 from .messages.events import DeviceState, Event, Refusal
 from .messages.wire import BadMessage, Payload, as_bytes, decode
-from .network import BrokerLogin, address, tls_context
+from .mqtt import BrokerClient, LastingClient, Publication
+from .network import BrokerLogin, address
 
 log = logging.getLogger(__name__)
 
 Update = Event | DeviceState | Refusal
 
-_SHAPES: dict[str, type[Update]] = {"event": Event, "state": DeviceState, "error": Refusal}
+_OBJECT_START = re.compile(rb'\s*\{(?=\s*")')
 _REMEMBERED = 1024
 _GOODBYE_SECONDS = 2.0
+
+
+class _AnyEvent(Event, frozen=True, kw_only=True):
+    type: str  # type: ignore[assignment]
+
+
+class _AnyState(DeviceState, frozen=True, kw_only=True):
+    state: str  # type: ignore[assignment]
+
+
+# For each topic, how it is read and what it becomes. A newer daemon may send types and states that are not named here.
+_SHAPES: dict[str, tuple[type[Update], type[Update]]] = {
+    "event": (_AnyEvent, Event),
+    "state": (_AnyState, DeviceState),
+    "error": (Refusal, Refusal),
+}
 
 
 def _encode(message: Struct) -> bytes:
@@ -45,13 +62,14 @@ class Client:
         ca_file: str | Path | None = None,
         allow_plaintext: bool = False,
     ) -> None:
-        host, port, tls = address(url, allow_plaintext=allow_plaintext)
-        if ca_file and not tls:
-            raise ValueError("ca_file needs a URL that starts with mqtts://")
-        login = BrokerLogin(host, port, tls_context(ca_file) if tls else None, device, password)
+        place = address(url, allow_plaintext=allow_plaintext)
+        if ca_file and not place.tls:
+            raise ValueError("ca_file needs a URL that starts with mqtts:// or wss://")
+        login = BrokerLogin.at(place, device, password, ca_file)
         self._root = f"{prefix}/{device}"
-        will = f"{self._root}/in/status", _encode(Status(online=False, reason="connection_lost"))
-        self._connection = Connection(login, f"{self._root}/out/#", self._receive, self._greet, will=will)
+        will = self._publication("status", _encode(Status(online=False, reason="connection_lost")))
+        self._broker = LastingClient(login, self._subscribe, self._receive, self._greet, will=will)
+        self._seq, self._last_sent = 0, b""
         self._running: asyncio.Task[None] | None = None
         self._up, self._news = asyncio.Event(), asyncio.Event()
         self._unread: deque[Update] = deque(maxlen=_REMEMBERED)
@@ -81,7 +99,7 @@ class Client:
 
     def connect(self) -> None:
         """Start connecting, as entering does. This is the way back after `goodbye()`."""
-        self._running = self._running or asyncio.create_task(self._connection.run())
+        self._running = self._running or asyncio.create_task(self._broker.run())
 
     async def ready(self, seconds: float | None = 10) -> None:
         """Wait until connected, or raise a `ConnectionError` that says why not."""
@@ -89,7 +107,7 @@ class Client:
             async with asyncio.timeout(seconds):
                 await self._up.wait()
         except TimeoutError:
-            raise ConnectionError(self._connection.trouble or "not connected to the broker") from None
+            raise ConnectionError(self._broker.trouble or "not connected to the broker") from None
 
     async def goodbye(self, reason: str) -> None:
         """Say why the device is going (`suspend`, `logout` or `shutdown` raise no alarm), and disconnect."""
@@ -97,13 +115,18 @@ class Client:
             with suppress(ConnectionError, TimeoutError):
                 async with asyncio.timeout(_GOODBYE_SECONDS):
                     await self.status(online=False, reason=reason)
-                    await self._connection.disconnect()
+                    await self._broker.current.goodbye()
         finally:
             await self._stop()
 
     async def send(self, kind: str, payload: Payload) -> None:
-        """Publish on `in/<kind>`, and wait until the broker has it."""
-        await self._connection.publish(f"{self._root}/in/{kind}", as_bytes(payload))
+        """Publish on `in/<kind>`, and wait until the broker has it. Its `seq` lets the daemon see what went missing."""
+        broker, data = self._broker.current, as_bytes(payload)
+        if kind != "status" and (start := _OBJECT_START.match(data)):
+            if data != self._last_sent:  # a second try keeps its number, so that it is known for a repeat
+                self._seq, self._last_sent = self._seq + 1, data
+            data = b'{"seq":%d,%b' % (self._seq, data[start.end() :])
+        await broker.deliver(self._publication(kind, data))
 
     async def keys(self, payload: Payload) -> None:
         await self.send("keys", payload)
@@ -130,19 +153,26 @@ class Client:
             running.cancel()
             await asyncio.wait([running])
 
+    def _publication(self, kind: str, payload: bytes) -> Publication:
+        return Publication(f"{self._root}/in/{kind}", payload)
+
+    async def _subscribe(self, broker: BrokerClient) -> None:
+        await broker.listen([f"{self._root}/out/#"])
+
     def _greet(self, connected: bool) -> None:
         if connected:
-            self._connection.send(f"{self._root}/in/status", _encode(Status(online=True)))
+            self._broker.current.send(self._publication("status", _encode(Status(online=True))))
             self._up.set()
         else:
             self._up.clear()
 
     def _receive(self, topic: str, payload: bytes, retained: bool) -> None:
-        shape = _SHAPES.get(topic.removeprefix(f"{self._root}/out/"))
-        if not shape or not payload:
+        kind = topic.removeprefix(f"{self._root}/out/")
+        if kind not in _SHAPES or not payload:
             return
+        lenient, shape = _SHAPES[kind]
         try:
-            update = decode(payload, shape)
+            update = shape(**structs.asdict(decode(payload, lenient)))
         except BadMessage as error:
             log.warning("ignoring a message on %s: %s", topic, error)
             return

@@ -1,16 +1,19 @@
 import asyncio
+import base64
 import json
 import os
 import re
 import subprocess
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
 import numpy as np
+import psutil
 import pytest
 
-from rigs import ROOT
+from rigs import ROOT, free_port
 from rigs.mqtt import PASSWORDS, eventually, linked
 from stillyou.client import Client
 from stillyou.messages.events import DeviceState, Event, Refusal
@@ -55,13 +58,14 @@ async def test_what_it_sends(broker, daemon):
         await client.rhythm(b'{"hops": []}')
         await client.answer("system", "abc")
         await client.pause(60)
-    assert await heard(daemon, 7) == [
+        await client.pause(60)
+    assert await heard(daemon, 8) == [
         ONLINE,
-        ("keys", {"code": ["KeyT"], "down": [0], "up": [88]}),
-        ("motion", {"accel": {}}),
-        ("rhythm", {"hops": []}),
-        ("answer", {"method": "system", "challenge": "abc", "sample": None}),
-        ("pause", {"seconds": 60}),
+        ("keys", {"seq": 1, "code": ["KeyT"], "down": [0], "up": [88]}),
+        ("motion", {"seq": 2, "accel": {}}),
+        ("rhythm", {"seq": 3, "hops": []}),
+        ("answer", {"seq": 4, "method": "system", "challenge": "abc", "sample": None}),
+        *[("pause", {"seq": 5, "seconds": 60})] * 2,
         offline("shutdown"),
     ]
 
@@ -93,8 +97,55 @@ async def test_each_event_comes_once_and_only_the_newest_state(broker, daemon):
         assert [await anext(client) for _ in range(4)] == [event(1), refusal, event(2), STATE]
 
 
-async def test_it_comes_back_over_tls_after_a_restart(mosquitto):
-    async with Client("laptop", PASSWORDS["laptop"], mosquitto.tls_url, ca_file=mosquitto.ca_file) as client:
+async def test_types_and_fields_of_a_newer_daemon_are_passed_on(embedded):
+    async with linked(embedded.settings) as daemon, laptop(embedded) as client:
+        await client.ready()
+        for kind, known, new in [("event", event(1), {"type": "waved"}), ("state", STATE, {"state": "dozing"})]:
+            await daemon.publish(("laptop", kind, msgspec.json.encode(msgspec.to_builtins(known) | new | {"mood": 1})))
+            assert await anext(client) == msgspec.structs.replace(known, **new)
+
+
+async def test_websockets_go_through_the_https_proxy(mosquitto, monkeypatch):
+    async def pipe(reader, writer):
+        while data := await reader.read(65536):
+            writer.write(data)
+        writer.close()
+
+    async def tunnel(reader, writer):
+        asked.append(await reader.readuntil(b"\r\n\r\n"))
+        back, onward = await asyncio.open_connection("127.0.0.1", mosquitto.websocket_port)
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        await asyncio.gather(pipe(reader, onward), pipe(back, writer), return_exceptions=True)
+
+    asked, port, photo = [], free_port(), {"photo": "x" * 300_000}
+    monkeypatch.setenv("https_proxy", f"http://me:p%40ss@127.0.0.1:{port}")
+    monkeypatch.setenv("no_proxy", "localhost")
+    async with await asyncio.start_server(tunnel, "127.0.0.1", port), linked(mosquitto.settings) as daemon:
+        for host in ("127.0.0.1", "localhost"):
+            url = f"wss://{host}:{mosquitto.websocket_port}"
+            async with Client("laptop", PASSWORDS["laptop"], url, ca_file=mosquitto.ca_file) as client:
+                await client.ready()
+                await client.send("answer", photo)
+        assert await heard(daemon, 6) == [ONLINE, ("answer", {"seq": 1} | photo), offline("shutdown")] * 2
+    [request] = asked
+    assert request.startswith(b"CONNECT 127.0.0.1:%d " % mosquitto.websocket_port)
+    assert base64.b64encode(b"me:p@ss") in request
+
+
+async def test_leaving_while_it_connects_leaves_no_connection_behind(embedded, caplog):
+    for turns in range(12):
+        with suppress(RuntimeError):
+            async with laptop(embedded):
+                for _ in range(turns):
+                    await asyncio.sleep(0.0002 * turns)
+                raise RuntimeError
+    await eventually(lambda: all(c.raddr[1:] != (embedded.port,) for c in psutil.Process().net_connections()))
+    assert caplog.text == ""
+
+
+@pytest.mark.parametrize("way", ["tls_url", "websocket_url"])
+async def test_it_comes_back_over_tls_after_a_restart(mosquitto, way):
+    async with Client("laptop", PASSWORDS["laptop"], getattr(mosquitto, way), ca_file=mosquitto.ca_file) as client:
         await client.ready()
         mosquitto.stop()
         await eventually(lambda: not client.connected)

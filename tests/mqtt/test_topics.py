@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from rigs import free_port
 from rigs.mosquitto import Mosquitto, certificate
 from rigs.mqtt import device, eventually, linked, packet, text
-from stillyou import connection
+from stillyou import mqtt
 from stillyou.service.mqtt.settings import BrokerSettings
 
 ACCEPTED = packet(0x20, b"\0\0")
@@ -38,7 +38,7 @@ async def cause(settings, caplog):
 
 
 async def test_it_resubscribes_after_a_restart_and_logs_each_cause_once(mosquitto, caplog, monkeypatch):
-    monkeypatch.setattr(connection, "LAST_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(mqtt, "LAST_RETRY_SECONDS", 0.01)
     async with linked(mosquitto.settings) as link:
         mosquitto.stop()
         await eventually(lambda: "refused" in caplog.text)

@@ -46,6 +46,7 @@ class Mosquitto:
         self.password_file = self.folder / "password"
         self.port, self.tls_port, self.websocket_port = _three_ports()
         self.url, self.tls_url = f"mqtt://127.0.0.1:{self.port}", f"mqtts://127.0.0.1:{self.tls_port}"
+        self.websocket_url = f"wss://127.0.0.1:{self.websocket_port}"
         self.config = {"url": self.url}
         self.process = None
 

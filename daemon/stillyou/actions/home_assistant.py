@@ -14,10 +14,10 @@ from msgspec import Meta, field
 
 from stillyou.actions.base import Action, Failed, Name, Notice
 from stillyou.actions.remote import Remote
-from stillyou.connection import Connection
 from stillyou.messages.duration import Duration
 from stillyou.messages.events import DeviceState, State
-from stillyou.network import BrokerLogin, address, tls_context
+from stillyou.mqtt import BrokerClient, LastingClient, Publication
+from stillyou.network import BrokerLogin, address
 
 MONITORING = "monitoring"  # the state shown where nothing is enforced, so that no automation locks
 SHARE = 50  # devices published before the daemon's other work gets a turn
@@ -47,18 +47,17 @@ class _Bridge(Action):
     mirrors = True
 
     def __init__(self, settings: HomeAssistant) -> None:
-        host, port, tls = address(settings.url, allow_plaintext=True)
+        place = address(settings.url, allow_plaintext=True)
         password = (settings.needed_secret if settings.username else settings.secret)(
             "password", settings.password_file
         )
         if password and not settings.username:
             raise ValueError("a password needs a username")
-        login = BrokerLogin(host, port, tls_context(settings.ca_file) if tls else None, settings.username, password)
+        login = BrokerLogin.at(place, settings.username, password, settings.ca_file)
         self._settings, self._root = settings, f"stillyou-{settings.site}"
         self._status = f"{self._root}/status"
-        self._connection = Connection(
-            login, None, self._receive, self._changed, will=(self._status, b"offline"), retain_will=True
-        )
+        self._offline = Publication(self._status, b"offline", retain=True)
+        self._broker = LastingClient(login, self._subscribe, self._receive, self._changed, will=self._offline)
         self._running: asyncio.Task[None] | None = None
         self._states: dict[str, bytes] | None = None  # until they are known
         self._up = asyncio.Event()
@@ -82,7 +81,9 @@ class _Bridge(Action):
         payload = msgspec.to_builtins(event) | {"event_type": event.type}
         del payload["challenge"], payload["type"]
         try:
-            await self._connection.publish(f"{self._root}/{event.device}/event", msgspec.json.encode(payload))
+            await self._broker.current.deliver(
+                Publication(f"{self._root}/{event.device}/event", msgspec.json.encode(payload))
+            )
         except ConnectionError as error:
             raise Failed(str(error)) from None
 
@@ -93,20 +94,23 @@ class _Bridge(Action):
             with suppress(ConnectionError, TimeoutError):
                 async with asyncio.timeout(1):
                     if states is not None:
-                        await self._connection.publish(self._status, b"offline", retain=True)
-                    await self._connection.disconnect()
+                        await self._broker.current.deliver(self._offline)
+                    await self._broker.current.goodbye()
             running.cancel()
             await asyncio.wait([running])
 
     def _connect(self) -> None:
-        self._running = self._running or asyncio.create_task(self._connection.run())
+        self._running = self._running or asyncio.create_task(self._broker.run())
+
+    async def _subscribe(self, broker: BrokerClient) -> None:
+        with suppress(ConnectionError):  # an account that may only write will do
+            await broker.listen([self._status, f"{self._root}/+/state"])
 
     def _changed(self, connected: bool) -> None:
         """The broker may have lost what it retained, or may hold devices that have been erased since."""
         (self._up.set if connected else self._up.clear)()
         if connected and self._states is not None:
-            self._announced, self._stale = set(), set(self._states)
-            self._connection.subscribe([self._status, f"{self._root}/+/state"])
+            self._announced, self._stale = set(), self._stale | self._states.keys()
             self._retain(self._status, b"online")
             self._publish_stale()
 
@@ -120,7 +124,7 @@ class _Bridge(Action):
             self._publish_stale()
 
     def _publish_stale(self) -> None:
-        if not self._connection.connected or self._states is None:
+        if not self._broker.connected or self._states is None:
             return
         for name in list(islice(self._stale, SHARE)):
             self._publish(name)
@@ -140,7 +144,7 @@ class _Bridge(Action):
 
     def _retain(self, topic: str, payload: bytes) -> None:
         with suppress(ConnectionError):  # all is published again on reconnecting
-            self._connection.send(topic, payload, retain=True, qos=0)
+            self._broker.current.send(Publication(topic, payload, qos=0, retain=True))
 
     def _shown(self, state: DeviceState) -> bytes:
         if state.enforce or self._settings.unenforced:

@@ -10,7 +10,7 @@ import platformdirs
 from msgspec import Meta, Struct, structs
 
 from stillyou.agent.errors import Fault
-from stillyou.network import BrokerLogin, address, tls_context
+from stillyou.network import BrokerLogin, address
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -24,15 +24,15 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         if not _private(self.broker):
-            raise ValueError("broker must be mqtts://host:port, or mqtt:// on this machine")
+            raise ValueError("broker must be mqtts://host:port or wss://host:port/path, or mqtt:// on this machine")
         daemon = urlsplit(self.url)
         if not self.url.startswith("http") or not _private(f"mqtt{daemon.scheme[4:]}://{daemon.netloc}"):
             raise ValueError("url must be https://host:port, or http:// on this machine")
 
     def login(self) -> BrokerLogin:
-        host, port, tls = address(self.broker, allow_plaintext=False)
+        place = address(self.broker, allow_plaintext=False)
         try:
-            return BrokerLogin(host, port, tls_context(self.ca_file) if tls else None, self.device, self.password())
+            return BrokerLogin.at(place, self.device, self.password(), self.ca_file)
         except ValueError as error:
             raise Fault(str(error)) from None
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import NamedTuple
 
-from stillyou.connection import Connection
+from stillyou.mqtt import BrokerClient, Publication
 from stillyou.network import BrokerLogin
 
 ARRIVAL_SECONDS = 5.0
@@ -21,19 +21,13 @@ class Reach(NamedTuple):
 
 
 @asynccontextmanager
-async def connected(login: BrokerLogin, pattern: str | None, heard: set[str]) -> AsyncIterator[Connection]:
+async def connected(login: BrokerLogin, pattern: str | None, heard: set[str]) -> AsyncIterator[BrokerClient]:
     """Notes topics and never payloads. It leaves no will, so a device's own agent is not reported."""
-    up = asyncio.Event()
-    connection = Connection(login, pattern, lambda topic, *_: heard.add(topic), lambda _: up.set())
-    tasks = running, waiting = asyncio.create_task(connection.run_once()), asyncio.create_task(up.wait())
-    try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        await (running if running.done() else waiting)
-        yield connection
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    broker = BrokerClient(login, lambda topic, *_: heard.add(topic))
+    async with broker.connection():
+        if pattern:
+            await broker.listen([pattern])
+        yield broker
 
 
 async def reach(prefix: str, name: str, device: BrokerLogin, daemon: BrokerLogin | None) -> Reach:
@@ -44,8 +38,8 @@ async def reach(prefix: str, name: str, device: BrokerLogin, daemon: BrokerLogin
 
         async def say(login: BrokerLogin, topic: str) -> None:
             with suppress(ConnectionError, TimeoutError):  # some brokers hang up on what they forbid
-                async with connected(login, None, set()) as connection:
-                    await asyncio.wait_for(connection.publish(topic, b"{}"), ARRIVAL_SECONDS)
+                async with connected(login, None, set()) as broker:
+                    await asyncio.wait_for(broker.deliver(Publication(topic, b"{}")), ARRIVAL_SECONDS)
 
         await stack.enter_async_context(connected(device, f"{own}/out/#", by_device))
         for pattern in (f"{prefix}/+/in/probe", f"{prefix}/+/out/state", f"{other}/in/#", f"{other}/out/#"):

@@ -20,6 +20,6 @@ class ClusterSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             raise ValueError("cluster.nats_url must be nats://host:port or tls://host:port")
         scheme, _, place = self.nats_url.partition("://")
         try:
-            return address(f"{'mqtts' if scheme == 'tls' else 'mqtt'}://{place}", allow_plaintext=allow_plaintext)[2]
+            return address(f"{'mqtts' if scheme == 'tls' else 'mqtt'}://{place}", allow_plaintext=allow_plaintext).tls
         except ValueError as error:
             raise ValueError(f"cluster.nats_url: {error}".replace("mqtts://", "tls://")) from None

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from stillyou.connection import Connection
+from stillyou.mqtt import BrokerClient, Publication
 
 from .settings import BrokerSettings
 
@@ -41,8 +41,7 @@ def revoke(settings: BrokerSettings, devices: Sequence[str]) -> None:
         if settings.manage_accounts:
             await admin.delete(devices)
             topics |= await admin.retained_under(roots)
-        for topic in topics:
-            await admin.connection.publish(topic, b"", retain=True)
+        await admin.broker.deliver(*(Publication(topic, b"", retain=True) for topic in topics))
 
     if settings.url:
         _in_batches(settings, list(devices), erase)
@@ -60,9 +59,7 @@ class _Reply(msgspec.Struct):
 class _Admin:
     def __init__(self, settings: BrokerSettings) -> None:
         self._login = settings.login()
-        subscription = f"{CONTROL}/response" if settings.manage_accounts else None
-        self.ready = asyncio.Event()
-        self.connection = Connection(self._login, subscription, self._receive, lambda _: self.ready.set())
+        self.broker = BrokerClient(self._login, self._receive)
         self._replies: asyncio.Queue[bytes] = asyncio.Queue()
         self._retained: set[str] = set()
 
@@ -73,7 +70,7 @@ class _Admin:
 
     async def retained_under(self, roots: list[str]) -> set[str]:
         self._retained = set()
-        self.connection.subscribe([f"{root}/#" for root in roots])
+        await self.broker.listen([f"{root}/#" for root in roots])
         await self.command("getDefaultACLAccess", [{}])  # its reply comes after the retained messages
         return self._retained
 
@@ -83,7 +80,7 @@ class _Admin:
         responses: list[_Response] = []
         try:
             async with asyncio.timeout(REPLY_SECONDS):
-                await self.connection.publish(CONTROL, msgspec.json.encode({"commands": commands}))
+                await self.broker.deliver(Publication(CONTROL, msgspec.json.encode({"commands": commands})))
                 while not any(response.correlation_data == tag for response in responses):
                     responses = msgspec.json.decode(await self._replies.get(), type=_Reply).responses
         except TimeoutError:
@@ -103,23 +100,14 @@ class _Admin:
 def _in_batches(
     settings: BrokerSettings, devices: list[str], work: Callable[[_Admin, list[str]], Awaitable[None]]
 ) -> None:
-    async def work_through(admin: _Admin) -> None:
-        await admin.ready.wait()
-        for start in range(0, len(devices), BATCH):
-            await work(admin, devices[start : start + BATCH])
-
     async def main() -> None:
         admin = _Admin(settings)
-        working = asyncio.create_task(work_through(admin))
-        connected = asyncio.create_task(admin.connection.run_once())
-        await asyncio.wait([working, connected], return_when=asyncio.FIRST_COMPLETED)
-        try:
-            await (connected if connected.done() else working)
-        finally:
-            await admin.connection.disconnect()
-            for task in (working, connected):
-                task.cancel()
-            await asyncio.gather(working, connected, return_exceptions=True)
+        async with admin.broker.connection():
+            if settings.manage_accounts:
+                await admin.broker.listen([f"{CONTROL}/response"])
+            for start in range(0, len(devices), BATCH):
+                await work(admin, devices[start : start + BATCH])
+            await admin.broker.goodbye()
 
     if devices:
         asyncio.run(main())

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from stillyou.network import BrokerLogin, address, tls_context
+from stillyou.network import BrokerLogin, address
 
 PASSWORD_VARIABLE = "STILLYOU_BROKER_PASSWORD"
 DAEMON_USER = "stillyou.daemon"  # no device's name has a dot
@@ -28,11 +28,11 @@ class BrokerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     manage_accounts: bool = False
 
     def __post_init__(self) -> None:
-        tls = self.url is not None and address(self.url, allow_plaintext=self.allow_plaintext)[2]
+        tls = self.url is not None and address(self.url, allow_plaintext=self.allow_plaintext).tls
         if not re.fullmatch(r"(?=.{1,128}$)[\w.-]+(/[\w.-]+)*", self.prefix, re.ASCII):
             raise ValueError("prefix must be topic levels of letters, digits, '_', '.' and '-', 128 characters at most")
         if not tls and (self.ca_file or self.cert_file):
-            raise ValueError("ca_file and cert_file need a url that starts with mqtts://")
+            raise ValueError("ca_file and cert_file need a url that starts with mqtts:// or wss://")
         if self.key_file and not self.cert_file:
             raise ValueError("key_file needs cert_file")
         if self.manage_accounts and not self.url:
@@ -40,10 +40,10 @@ class BrokerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     def login(self) -> BrokerLogin:
         """Reads the files that the settings name. A `ValueError` says which of them is at fault."""
-        host, port, tls = address(self.url or f"mqtt://127.0.0.1:{self.port}", allow_plaintext=self.allow_plaintext)
-        context = tls_context(self.ca_file, self.cert_file, self.key_file) if tls else None
+        place = address(self.url or f"mqtt://127.0.0.1:{self.port}", allow_plaintext=self.allow_plaintext)
         password = self._password()
-        return BrokerLogin(host, port, context, self.username or (DAEMON_USER if password else None), password)
+        username = self.username or (DAEMON_USER if password else None)
+        return BrokerLogin.at(place, username, password, self.ca_file, self.cert_file, self.key_file)
 
     def _password(self) -> str | None:
         if not self.password_file:

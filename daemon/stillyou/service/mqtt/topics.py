@@ -1,10 +1,9 @@
 """The daemon's connection to its broker, in terms of devices and kinds of message."""
 
-import asyncio
 from collections.abc import Callable
 from typing import NoReturn
 
-from stillyou.connection import Connection
+from stillyou.mqtt import BrokerClient, LastingClient, Publication
 
 from .settings import BrokerSettings
 
@@ -25,29 +24,35 @@ class DeviceTopics:
         subscribe: bool = True,
     ) -> None:
         self._prefix, self._on_message = settings.prefix, on_message
-        subscription = f"{settings.prefix}/+/in/+" if subscribe else None
-        self._connection = Connection(
-            settings.login(), subscription, self._receive, on_connected, ping_seconds=PING_SECONDS
+        self._subscribe = subscribe
+        self._broker = LastingClient(
+            settings.login(), self._prepare, self._receive, on_connected, ping_seconds=PING_SECONDS
         )
 
     async def run(self) -> NoReturn:
         """Stay connected until cancelled."""
-        await self._connection.run()
+        await self._broker.run()
 
     async def publish(self, *messages: tuple[str, str, bytes]) -> None:
         """Each is (device, kind, payload), and a state is retained. Raises `ConnectionError` while the broker is away.
 
-        All leave, in order, before anything else gets a turn; it then waits for the broker's acknowledgements.
+        They leave in order, and it waits until the broker has them all.
         """
-        connection = self._connection
-        ids = [
-            connection.send(f"{self._prefix}/{device}/out/{kind}", payload, retain=kind == "state")
-            for device, kind, payload in messages
-        ]
-        await asyncio.gather(*(connection.acknowledgement(packet_id) for packet_id in ids if packet_id))
+        await self._broker.current.deliver(
+            *(
+                Publication(f"{self._prefix}/{device}/out/{kind}", payload, retain=kind == "state")
+                for device, kind, payload in messages
+            )
+        )
 
     async def ping(self) -> None:
-        await self._connection.ping()
+        """Wait until all input that the broker has passed on so far has come through `on_message`."""
+        await self._broker.current.ping()
+
+    async def _prepare(self, broker: BrokerClient) -> None:
+        """At QoS 0: a clean session is never sent anything twice, so acknowledging would only make a queue form."""
+        if self._subscribe:
+            await broker.listen([f"{self._prefix}/+/in/+"], qos=0)
 
     def _receive(self, topic: str, payload: bytes, retained: bool) -> None:
         levels = topic.rsplit("/", 3)
