@@ -11,10 +11,13 @@ import stillyou
 from rigs.tables import lines, run, saved, typing, walking
 from stillyou.decision.models import Models
 from stillyou.lab import evaluation
-from stillyou.lab.evaluation import samples
 from stillyou.lab.evaluation.errors import Trial, errors
+from stillyou.lab.metrics import equal_error_rate
+from stillyou.lab.people import halves
 from stillyou.lab.recordings import Recordings, read
+from stillyou.lab.signals import STUDIES
 from stillyou.service.errors import Problem
+from stillyou.verifiers.signals import SIGNALS
 
 HOSTILE = "<script>alert(1)</script>"
 
@@ -56,8 +59,27 @@ def test_the_figures_replace_earlier_ones(report, tmp_path):
     assert json.loads(figures.read_text())["evaluations"][0]["comparisons"][0]["people"] == 2
 
 
+def test_the_scores_of_each_trial_give_the_same_figures(tmp_path):
+    saved(tmp_path / "study.csv", typing("=1+1", 0, 600), typing("twin", 0, 600), typing("guest", 1, 600))
+    for _ in range(2):  # they replace earlier ones, which are not taken for a recording
+        [figures] = lines("evaluate", tmp_path, "--out", tmp_path / "report.html", "--scores", tmp_path / "scores.csv")
+    scores, [comparison] = pd.read_csv(tmp_path / "scores.csv"), figures["comparisons"]
+    assert set(scores["owner"]) == {"'=1+1", "twin", "guest"}
+    assert scores["genuine"].eq(scores["owner"] == scores["subject"]).all()
+    for size, rows in scores.groupby("enrolled"):
+        eer = equal_error_rate(*(rows["score"][rows["genuine"] == genuine] for genuine in (1, 0)))
+        assert eer == pytest.approx(comparison["by_enrolment"][str(size)], abs=1e-3)
+    assert stat.S_IMODE((tmp_path / "scores.csv").stat().st_mode) == 0o600
+    with pytest.raises(Problem, match=r"would replace .*study\.csv"):
+        run("evaluate", tmp_path, "--out", tmp_path / "report.html", "--scores", tmp_path / "study.csv")
+
+
+def test_the_lab_knows_every_signal():
+    assert STUDIES.keys() == SIGNALS.keys()
+
+
 def test_a_small_profile_of_motion_is_drawn_from_all_of_the_earlier_half():
-    person = samples.continuous("motion", "owner", walking("owner", 0, 200).assign(day=0, session=0))
+    person = STUDIES["motion"].person("owner", walking("owner", 0, 200).assign(day=0, session=0))
     starts = [sample["accel"]["t"][0] for sample in person.earlier]
     assert min(starts[:10]) < 30_000 and max(starts[:10]) > 70_000
     assert max(starts) < person.later[0]["accel"]["t"][0]
@@ -116,7 +138,7 @@ def test_the_interval_covers_the_true_error_rate_and_widens_when_people_differ()
 
 def test_enrolment_and_test_never_share_a_day():
     rows = pd.DataFrame({"day": [0, 0, 0, 1], "session": [0, 1, 2, 3]})
-    assert [part["session"].tolist() for part in samples.halves(rows)] == [[0, 1, 2], [3]]
+    assert [part["session"].tolist() for part in halves(rows)] == [[0, 1, 2], [3]]
 
 
 def test_motion(tmp_path):

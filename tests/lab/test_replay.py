@@ -51,6 +51,7 @@ def test_only_the_owner_answers(tmp_path):
         ("guest", "lock"),
         ("owner", "reauth"),
         ("owner", "cleared"),
+        ("owner", "learned"),
     ]
 
 
@@ -62,7 +63,21 @@ def test_monitor_mode_goes_on_after_a_lock(desk):
 
 def test_input_that_is_no_evidence_is_not_passed_off_as_trusted(tmp_path):
     path = saved(tmp_path / "desk.csv", typing("owner", 0, 1210), typing("guest", 1, 400).assign(code="Digit1"))
-    assert lines("replay", path)[-1]["detail"] == "nothing in it was judged"
+    assert lines("replay", path)[-1]["detail"].startswith("nothing in it was judged; digits")
+
+
+@pytest.mark.parametrize(
+    ("table", "why"),
+    [
+        (typing("owner", 0, 300), "% done; it needs more typing"),
+        (typing("owner", 0, 300).assign(code="F5"), " 0 % done; digits, shortcuts and modifiers"),
+        (typing("owner", 0, 300).assign(code=["KeyW", "KeyA", "KeyD"] * 100), " 0 % done; the keys are not prose"),
+        (walking("owner", 0, 30).assign(ax=0, ay=0, az=9.8, gx=0, gy=0, gz=0), " 0 % done; the phone lies still"),
+        (walking("owner", 0, 2), " 0 % done; motion is scored only in stretches"),
+    ],
+)
+def test_an_unfinished_enrolment_has_its_reason(tmp_path, table, why):
+    assert why in lines("replay", saved(tmp_path / "short.csv", table))[-1]["detail"]
 
 
 def test_motion(tmp_path):

@@ -9,7 +9,7 @@ import msgspec
 import typer
 
 from stillyou.cli.common import AsJson, ConfigFile, StateDir, duration, operator, print_json, print_table
-from stillyou.decision.engine import Engine
+from stillyou.decision.core import Core
 from stillyou.decision.models import Models
 from stillyou.decision.policy import Policy, Sensitivity
 from stillyou.lab.hints import Hints, Numbering, TimeUnit
@@ -32,8 +32,8 @@ SHOWN_CHANGE = 0.1  # of trust
 LISTED = 10
 
 
-def models(keys: Path | None = None, motion: Path | None = None) -> Models:
-    return Models({signal: folder for signal, folder in (("keys", keys), ("motion", motion)) if folder})
+def models(**folders: Path | None) -> Models:
+    return Models({signal: folder for signal, folder in folders.items() if folder})
 
 
 def hints(columns: list[str] | None, time_unit: TimeUnit | None, codes: Numbering | None) -> Hints:
@@ -43,10 +43,10 @@ def hints(columns: list[str] | None, time_unit: TimeUnit | None, codes: Numberin
     return Hints({name.strip().lower(): heading for name, _, heading in pairs}, time_unit, codes)
 
 
-def output(path: Path, *suffixes: str) -> Path:
+def output(path: Path, *suffixes: str, option: str = "--out") -> Path:
     """Checked before the work starts. The suffix keeps a slip of the shell from overwriting a recording."""
     if path.suffix.lower() not in suffixes:
-        raise Problem(f"--out must end in {' or '.join(suffixes)}")
+        raise Problem(f"{option} must end in {' or '.join(suffixes)}")
     if not path.parent.is_dir():
         raise Problem(f"there is no folder {path.parent}")
     return path
@@ -74,16 +74,18 @@ def replay(
     motion_model: MotionModel = None,
     as_json: AsJson = False,
 ) -> None:
-    """Play recordings of typing or motion into one device, and print what happens. The first person is its owner."""
+    """Play recordings of a signal into one device, and print what happens. The first person is its owner."""
     from stillyou.lab import recordings
     from stillyou.lab.replay import line_up, replay
 
     found = [each for path in paths for each in recordings.read_all([path], hints=hints(column, time_unit, codes))]
-    engine = Engine(Policy(sensitivity=sensitivity, monitor=monitor), models(keys_model, motion_model))
+    engine = Core(Policy(sensitivity=sensitivity, monitor=monitor), models(keys=keys_model, motion=motion_model))
     (print_json if as_json else _print_timeline)(replay(engine, line_up(found, subject or []), answer=answer))
 
 
 def _print_timeline(moments: Iterable["Moment"]) -> None:
+    from stillyou.lab.signals import STUDIES
+
     shown = None
     for moment in moments:
         if shown is None:
@@ -97,7 +99,7 @@ def _print_timeline(moments: Iterable["Moment"]) -> None:
             "end": f"ends {moment.state}",
         }.get(moment.type, moment.type.upper()) + (f": {words}" if words else "")
         time = str(timedelta(seconds=round(moment.seconds))).replace(" days,", "d").replace(" day,", "d")
-        played = f"{moment.played:,.0f} {'keys' if moment.signal == 'keys' else 's'}"
+        played = f"{moment.played:,.0f} {STUDIES[moment.signal].unit}"
         trust = "" if moment.state == "enrolling" else f"{moment.trust:.2f} {'#' * round(10 * moment.trust):.<10}"
         print(f"{time:>12}  {played:>11}  {trust:<15}  {what}".rstrip())
 
@@ -107,6 +109,7 @@ def evaluate(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The report. Its JSON goes beside it.")] = Path(
         "evaluation.html"
     ),
+    scores: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each trial's score, as CSV.")] = None,
     people: Annotated[int, typer.Option(min=2, help="Draw this many at random, if there are more.")] = 300,
     published: Annotated[
         bool, typer.Option("--published", help="Also run the published PIN or signature methods.")
@@ -118,24 +121,33 @@ def evaluate(
     motion_model: MotionModel = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure error rates on recordings of several people: typing, motion, PINs, signatures or photos."""
+    """Measure error rates on recordings of several people: a signal such as typing, PINs, signatures or photos."""
     from stillyou.lab import evaluation, recordings
     from stillyou.lab.evaluation import page, tables
+    from stillyou.lab.evaluation.methods import METHODS
+    from stillyou.lab.evaluation.scores import Scores, as_csv
     from stillyou.lab.progress import on_stderr
 
     data = output(out, ".html").with_suffix(".json")
     if data.exists() and not _is_evaluation(data):
         raise Problem(f"the figures would replace {data}, which is no evaluation; choose another --out")
-    chosen = models(keys_model, motion_model)
+    if scores and output(scores, ".csv", option="--scores").exists() and not recordings.is_scores(scores):
+        raise Problem(f"the scores would replace {scores}, which holds something else; choose another --scores")
+    chosen = models(keys=keys_model, motion=motion_model)
     found = recordings.read_all(paths, on_stderr, hints(column, time_unit, codes))
-    results = [evaluation.evaluate(each, people, chosen, on_stderr, published=published) for each in found]
+    tried: list[Scores] = []
+    results = [
+        evaluation.evaluate(each, people, chosen, on_stderr, published=published, scores=tried) for each in found
+    ]
+    if scores:
+        write(scores, as_csv(tried))
     write(out, page.page(results).encode())
     write(data, msgspec.json.encode({"v": 1, "evaluations": results}) + b"\n")
     if as_json:
         print_json(results)
         return
     for result in results:
-        print(f"{page.TITLES[result.method]}, with 95 % intervals:\n")
+        print(f"{METHODS[result.method].title}, with 95 % intervals:\n")
         alarms = [tables.presets(result.alarms)] if result.alarms else []
         for table in (*alarms, tables.error_rates(result), tables.published(result)):
             if table.rows:
@@ -143,7 +155,7 @@ def evaluate(
                 print()
         if not alarms and result.method in tables.NO_ALARMS:
             print(tables.NO_ALARMS[result.method])
-    print(f"Wrote {out} and {data}")
+    print(f"Wrote {out} and {data}" + (f", and the scores to {scores}" if scores else ""))
 
 
 def _is_evaluation(path: Path) -> bool:

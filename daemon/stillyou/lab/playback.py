@@ -10,10 +10,11 @@ import pandas as pd
 from stillyou.decision import authority
 from stillyou.decision.core import Core
 from stillyou.decision.device import Device
-from stillyou.lab.recordings import payloads
-from stillyou.messages.wire import BadMessage, as_bytes
+from stillyou.lab.signals import STUDIES
+from stillyou.messages.wire import BadMessage, as_bytes, decode
+from stillyou.verifiers.signal import Hop, Signal
+from stillyou.verifiers.signals import SIGNALS
 
-KEYS_A_MESSAGE, SECONDS_A_MESSAGE = 5, 1.0
 DAY = 86_400.0
 BREAK = 300.0  # seconds between recordings whose clocks do not say
 LONGEST_PAUSE = 365 * DAY
@@ -22,7 +23,7 @@ START = 1.8e9
 
 class Message(NamedTuple):
     wait: float  # seconds since the last
-    size: float  # keys, or seconds of motion
+    size: float  # in the signal's unit, such as keys or seconds
     data: bytes
 
 
@@ -38,10 +39,10 @@ class Take(NamedTuple):
 
 
 def takes(kind: str, person: pd.DataFrame) -> Iterator[Take]:
-    """One person's recordings of keys or motion."""
+    """One person's recordings of a signal."""
     last_day, last_time = None, np.inf
     for _, rows in person.groupby(["day", "session"], sort=False):
-        sent = list(payloads.keys(rows, KEYS_A_MESSAGE) if kind == "keys" else payloads.motion(rows, SECONDS_A_MESSAGE))
+        sent = list(STUDIES[kind].messages(rows, STUDIES[kind].message_size))
         if not sent:
             continue
         subject, session, day = (rows[name].iloc[0] for name in ("subject", "session", "day"))
@@ -54,6 +55,18 @@ def takes(kind: str, person: pd.DataFrame) -> Iterator[Take]:
         messages = [Message(wait, each.size, as_bytes(each.payload)) for wait, each in zip(waits, sent, strict=True)]
         yield Take(kind, str(subject), int(session), int(day), min(pause, LONGEST_PAUSE), messages)
         last_day, last_time = day, times[-1]
+
+
+def hops(take: Take, signal: Signal) -> Iterator[list[Hop]]:
+    """The assessed hops that each message completes, as the engine would see them."""
+    cutter, shape = signal.cutter(), SIGNALS[take.kind].topics[take.kind]
+    for message in take.messages:
+        try:
+            completed = cutter.cut(decode(message.data, shape))
+        except BadMessage:
+            completed = []
+        signal.assess(completed)
+        yield completed
 
 
 class Seat:
@@ -86,7 +99,8 @@ class Seat:
         if self.alarmed and (deadline := self.device.deadline) is not None and deadline <= self.now:
             self.device.catch_up(deadline)
 
-    def log_in(self, learn: bool = True) -> None:
+    def log_in(self, learn: bool = False) -> None:
+        """With `learn`, the owner says that what raised the alarm was theirs."""
         authority.verify(self.device, self.now, "login", "replay", learn=learn)
 
     def teach(self) -> None:

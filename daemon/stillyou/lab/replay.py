@@ -1,16 +1,19 @@
 """Recordings, one after another, through the engine on one device."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
 from stillyou.decision import unjudged
-from stillyou.decision.engine import Engine
-from stillyou.lab.playback import START, Seat, Take, takes
+from stillyou.decision.core import Core
+from stillyou.lab.playback import START, Seat, Take, hops, takes
 from stillyou.lab.recordings import Recordings, by_person
+from stillyou.lab.signals import STUDIES
 from stillyou.messages.events import State
 from stillyou.messages.wire import BadMessage
 from stillyou.messages.wording import describe
+from stillyou.verifiers.signals import SIGNALS
 
 DEVICE = "replay"
 
@@ -22,7 +25,7 @@ class Moment(Struct, kw_only=True, omit_defaults=True):
     subject: str
     session: int
     signal: str
-    played: float  # keys, or seconds of motion, of this recording
+    played: float  # of this recording, in the signal's unit
     type: str
     state: State
     trust: float
@@ -35,8 +38,9 @@ def line_up(found: Iterable[Recordings], subjects: list[str]) -> Iterator[Take]:
     """The recordings of these people in this order, or else everyone's as they were given."""
     people = []
     for kind, table in found:
-        if kind not in ("keys", "motion"):
-            raise BadMessage("bad_recording", f"replay takes keys and motion; measure {kind} with `stillyou evaluate`")
+        if kind not in STUDIES:
+            played = " and ".join(STUDIES)
+            raise BadMessage("bad_recording", f"replay takes {played}; measure {kind} with `stillyou evaluate`")
         people += [(name, kind, table, rows) for name, rows in by_person(table)]
     known = list(dict.fromkeys(name for name, *_ in people))
     if unknown := [name for name in subjects if name not in known]:
@@ -46,9 +50,9 @@ def line_up(found: Iterable[Recordings], subjects: list[str]) -> Iterator[Take]:
     return (take for _, kind, table, rows in chosen for take in takes(kind, table.take(rows)))
 
 
-def replay(engine: Engine, recordings: Iterable[Take], *, answer: bool = False) -> Iterator[Moment]:
+def replay(engine: Core, recordings: Iterable[Take], *, answer: bool = False) -> Iterator[Moment]:
     """The first person logs in and owns the device. With `answer`, they pass each challenge that they are given."""
-    seat, owner = Seat(engine._core, engine._core.add_device(DEVICE)), None
+    seat, owner = Seat(engine, engine.add_device(DEVICE)), None
     for take in recordings:
         if owner is None:
             owner = take.subject
@@ -65,7 +69,7 @@ class _Showing:
     def play(self, by_owner: bool, answer: bool) -> Iterator[Moment]:
         seat, record, refusals, note = self.seat, self.seat.device.record, set(), ""
         if seat.alarmed:  # so that each recording is judged
-            seat.log_in(learn=False)
+            seat.log_in()
             seat.engine.take_events()
             note = "the last alarm is cleared, and teaches nothing"
         elif record.state == "enrolling" and not by_owner:
@@ -81,7 +85,7 @@ class _Showing:
             if seat.engine.journal.events:
                 if by_owner and answer and seat.alarmed:
                     yield from self._events()
-                    seat.log_in()
+                    seat.log_in(learn=True)
                 yield from self._events()
             elif record.last_evidence != judged:
                 yield self._moment("score")
@@ -98,8 +102,22 @@ class _Showing:
         if why := device.record.unscorable:
             return unjudged.WHY[why]
         if device.record.state == "enrolling":
-            return f"enrolment is {100 * device.state().progress:.0f} % done"
-        return "" if judged else "nothing in it was judged"
+            why = self._why_it_counts_little() or f"it needs more {SIGNALS[self.take.kind].noun}"
+            return f"enrolment is {100 * device.state().progress:.0f} % done; {why}"
+        return "" if judged else "; ".join(filter(None, ["nothing in it was judged", self._why_it_counts_little()]))
+
+    def _why_it_counts_little(self) -> str:
+        """The chief reason, if most of the recording can neither enrol nor guard."""
+        study, signal = STUDIES[self.take.kind], self.seat.engine.models.current(self.take.kind)
+        lost = defaultdict(float, {"": self.played})
+        for hop in (hop for completed in hops(self.take, signal) for hop in completed):
+            lost[""] -= hop.size * study.hop_size
+            if not hop.weight or not signal.course(hop.context).guards:
+                lost[hop.flags[0] if hop.flags else hop.context] += hop.size * study.hop_size
+        if sum(lost.values()) < self.played / 2:
+            return ""
+        chief = max(lost, key=lost.__getitem__)
+        return (unjudged.WHY | dict(study.why_unscored)).get(chief, chief.replace("_", " "))
 
     def _events(self) -> Iterator[Moment]:
         for event in self.seat.engine.take_events():

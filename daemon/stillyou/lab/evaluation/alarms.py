@@ -1,8 +1,8 @@
 """The engine itself under each preset: how often it bothers owners, and how soon it stops someone else."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,35 +16,21 @@ from stillyou.decision.models import Models
 from stillyou.decision.policy import THRESHOLDS, Policy
 from stillyou.decision.rates import Estimate, rate, resamples
 from stillyou.lab.evaluation.errors import FEWEST_FOR_INTERVALS, LISTED, Share, worst
-from stillyou.lab.evaluation.samples import halves
-from stillyou.lab.playback import DAY, Message, Seat, Take, takes
+from stillyou.lab.playback import DAY, Seat, Take, hops, takes
 from stillyou.lab.progress import Track
-from stillyou.messages.motion import Motion
-from stillyou.messages.wire import BadMessage, decode
-from stillyou.verifiers.motion.context import WALKING
+from stillyou.lab.signals import STUDIES, Study
 from stillyou.verifiers.signal import Signal
 
-ENROLMENT_KEYS, FEWEST_KEYS = 1500, 1200
 IMPOSTORS = 10  # for each owner
 PAUSES = (2.0, 60.0, DAY)  # before the next person, owner or impostor, sits down
 TOGETHER = 50  # owners whose devices are judged in one batch
-
-
-class Units(NamedTuple):
-    per: str
-    amount: float  # of keys or seconds in `per`
-    delay: str
-    patience: float  # an impostor who lasts longer is missed
-
-
-UNITS = {"keys": Units("10,000 keys", 10_000, "keys", 500), "motion": Units("hour", 3600, "s of walking", 30)}
 
 
 class Owner(NamedTuple):
     name: str
     enrolment: list[Take]
     later: list[Take]
-    attack: Take | None  # its sizes are the keys, or the seconds of walking, that count towards a delay
+    attack: Take | None  # its sizes are what counts towards a delay
 
 
 class Preset(Struct):
@@ -70,44 +56,23 @@ class Alarms(Struct):
 
 
 def owner(kind: str, name: str, rows: pd.DataFrame, signal: Signal) -> Owner | None:
-    """None for a typist with too few keys to enrol and then go on."""
-    first, rest = halves(rows) if kind == "motion" else _first_keys(rows)
-    if kind == "keys" and (len(first) < FEWEST_KEYS or len(rest) < UNITS[kind].patience):
+    """None for someone with too little input to enrol and then go on."""
+    if not (parts := STUDIES[kind].parted(rows)):
         return None
-    enrolment, later = list(takes(kind, first)), list(takes(kind, rest))
-    return Owner(name, enrolment, later, _attack(later, signal)) if enrolment and later else None
+    enrolment, later = (list(takes(kind, part)) for part in parts)
+    return Owner(name, enrolment, later, _attack(STUDIES[kind], later, signal)) if enrolment and later else None
 
 
-def _first_keys(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The first days enrol, up to 1,500 keys, and the other days follow. A single day is cut at 1,500 keys."""
-    day = pd.factorize(rows["day"])[0]
-    if not day[-1]:
-        return rows.iloc[:ENROLMENT_KEYS], rows.iloc[ENROLMENT_KEYS:]
-    last = min(day[min(FEWEST_KEYS, len(day)) - 1], day[-1] - 1)
-    return rows[day <= last].iloc[:ENROLMENT_KEYS], rows[day > last]
-
-
-def _attack(later: list[Take], signal: Signal) -> Take | None:
-    """The start of the later recordings, run together. For motion, the start of the walking in them."""
-    kind, messages, total = later[0].kind, [], 0.0
+def _attack(study: Study, later: list[Take], signal: Signal) -> Take | None:
+    """The later recordings run together, each from its first message that counts."""
+    messages, total = [], 0.0
     for take in later:
-        for message in take.messages if kind == "keys" else _walking(take, signal):
-            messages.append(message)
-            if (total := total + message.size) >= UNITS[kind].patience:
+        counts = study.attacking(hops(take, signal), len(take.messages))
+        for message, counted in dropwhile(lambda pair: not pair[1], zip(take.messages, counts, strict=True)):
+            messages.append(message._replace(size=message.size * counted))
+            if (total := total + messages[-1].size) >= study.patience:
                 return take._replace(messages=messages)
     return None
-
-
-def _walking(take: Take, signal: Signal) -> Iterator[Message]:
-    """From the first window of walking on. A second counts if it is in such a window."""
-    cutter, walked = signal.cutter(), np.zeros(len(take.messages), bool)
-    for at, message in enumerate(take.messages):
-        with suppress(BadMessage):
-            signal.assess(hops := cutter.cut(decode(message.data, Motion)))
-            if any(hop.context.startswith(WALKING) for hop in hops):
-                walked[max(0, at - 3) : at + 1] = True
-    for at in range(walked.argmax() if walked.any() else len(walked), len(walked)):
-        yield take.messages[at]._replace(size=take.messages[at].size * walked[at])
 
 
 @dataclass
@@ -130,7 +95,7 @@ class _Course:
                 yield
                 if seat.alarmed:
                     self.alarms += 1
-                    seat.log_in()
+                    seat.log_in(learn=True)
 
     def attacked(self, seat: Seat, rival: int, take: Take, pause: float) -> Iterator[None]:
         seat.wait(pause)
@@ -151,8 +116,8 @@ def _together(engine: Core, scripts: list[Iterator[None]]) -> None:
 
 def _run(kind: str, engine: Core, owners: Sequence[Owner], numbers: range) -> list[_Course]:
     courses = [_Course(number, Seat(engine, engine.add_device(f"seat-{number}"))) for number in numbers]
-    for course in courses if kind == "motion" else ():
-        course.seat.teach()  # so that all of the first recording may be learned, stairs included
+    for course in courses if STUDIES[kind].taught else ():
+        course.seat.teach()
     _together(engine, [course.live(owners[course.number].enrolment, 0) for course in courses])
     courses = [course for course in courses if course.seat.device.user.enrolled]
     scripts = []
@@ -175,12 +140,12 @@ def measure(kind: str, owners: Sequence[Owner], models: Models, track: Track) ->
         courses[preset] += _run(kind, Core(Policy(sensitivity=preset), models), owners, numbers)
     if not all(courses.values()):
         return None
-    units, names = UNITS[kind], [owner.name for owner in owners]
-    presets = [_preset(preset, its, names, units) for preset, its in courses.items()]
-    return Alarms(units.per, units.delay, units.patience, presets)
+    study, names = STUDIES[kind], [owner.name for owner in owners]
+    presets = [_preset(preset, its, names, study) for preset, its in courses.items()]
+    return Alarms(study.per, study.delay_unit, study.patience, presets)
 
 
-def _preset(sensitivity: str, courses: list[_Course], names: list[str], units: Units) -> Preset:
+def _preset(sensitivity: str, courses: list[_Course], names: list[str], study: Study) -> Preset:
     alarms, attacks = [course.alarms for course in courses], [len(course.delays) for course in courses]
     delays = np.array([delay for course in courses for delay in course.delays.values()])
     rivals = np.array([rival for course in courses for rival in course.delays], np.intp)
@@ -191,7 +156,7 @@ def _preset(sensitivity: str, courses: list[_Course], names: list[str], units: U
         sensitivity,
         len(courses),
         sum(alarms),
-        rate(alarms, [course.judged / units.amount for course in courses]),
+        rate(alarms, [course.judged / study.per_amount for course in courses]),
         len(bothered),
         len(delays),
         _median(delays, victims, len(courses)),

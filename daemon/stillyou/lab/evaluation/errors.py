@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from stillyou.decision.rates import Estimate, resamples
 from stillyou.lab import metrics
-from stillyou.lab.evaluation.samples import Person, spread
+from stillyou.lab.people import FORGERIES, WITH_SITE, Person, spread
 from stillyou.verifiers import Verifier
 from stillyou.verifiers.method import SITE_NEEDED
 
-OTHERS, FORGERIES, WITH_SITE = "other people", "skilled forgeries", "other people, with Z-norm"
 FEWEST_FOR_INTERVALS = 5  # people
 LISTED = 10
 BINS, POINTS = 60, 200

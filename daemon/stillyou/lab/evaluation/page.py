@@ -8,11 +8,12 @@ from importlib.metadata import version
 from stillyou.lab.evaluation import Evaluation, charts, tables
 from stillyou.lab.evaluation.alarms import Alarms
 from stillyou.lab.evaluation.comparisons import Comparison
-from stillyou.lab.evaluation.errors import FORGERIES, Share
+from stillyou.lab.evaluation.errors import Share
+from stillyou.lab.evaluation.methods import METHODS
 from stillyou.lab.evaluation.tables import Table
-from stillyou.verifiers.signals import SIGNALS
+from stillyou.lab.people import FORGERIES
+from stillyou.lab.signals import STUDIES
 
-TITLES = {"keys": "Typing", "motion": "Motion", "pin": "PIN entry", "signature": "Signature", "grip": "Pen grip"}
 FEW = 20  # people
 
 HEAD = """<!doctype html>
@@ -42,7 +43,7 @@ def page(evaluations: Sequence[Evaluation]) -> str:
 
 
 def _method(evaluation: Evaluation) -> Iterator[str]:
-    yield _tag("h2", TITLES[evaluation.method])
+    yield _tag("h2", METHODS[evaluation.method].title)
     people = f"People in the recordings: {evaluation.people_found:,}"
     if evaluation.people_drawn < evaluation.people_found:
         people += f", of whom {evaluation.people_drawn:,} were drawn at random"
@@ -51,8 +52,8 @@ def _method(evaluation: Evaluation) -> Iterator[str]:
         people += " So few people give only a rough idea, and the intervals understate the doubt."
     yield _tag("p", people + (f" Model {evaluation.model}." if evaluation.model else ""))
     if evaluation.alarms:
-        yield from _alarms(evaluation.alarms)
-    elif evaluation.method in SIGNALS:
+        yield from _alarms(evaluation.alarms, STUDIES[evaluation.method].unit)
+    elif evaluation.method in STUDIES:
         yield _tag("p", tables.NO_ALARMS[evaluation.method])
     if evaluation.comparisons:
         yield _tag("h3", "Single samples")
@@ -70,7 +71,7 @@ def _method(evaluation: Evaluation) -> Iterator[str]:
         yield from _comparison(comparison)
 
 
-def _alarms(alarms: Alarms) -> Iterator[str]:
+def _alarms(alarms: Alarms, unit: str) -> Iterator[str]:
     usual = next(preset for preset in alarms.presets if preset.sensitivity == "balanced")
     yield _tag("h3", "Alarms")
     yield _tag(
@@ -80,10 +81,9 @@ def _alarms(alarms: Alarms) -> Iterator[str]:
         f"One who lasted {alarms.patience:g} {alarms.delay_unit} without an alarm is missed.",
     )
     yield _row(_table(tables.presets(alarms)))
-    amount = "keys" if alarms.delay_unit == "keys" else "s"
     yield _row(
         _picture(charts.trade_off(alarms), "False alarms against the delay of an alarm, for each preset"),
-        _people("Worst-served owners (balanced)", "False alarms", usual.worst_served, "{:,} in {:,} " + amount),
+        _people("Worst-served owners (balanced)", "False alarms", usual.worst_served, "{:,} in {:,} " + unit),
         _people("Impostors never caught (balanced)", "Takeovers missed", usual.never_caught),
     )
 

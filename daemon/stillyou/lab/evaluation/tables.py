@@ -4,11 +4,9 @@ from typing import NamedTuple
 
 from stillyou.lab.evaluation import Evaluation
 from stillyou.lab.evaluation.alarms import Alarms
+from stillyou.lab.signals import STUDIES
 
-NO_ALARMS = {
-    "keys": "Alarms were not measured: that takes people with 1,200 keys to enrol and 500 later ones.",
-    "motion": "Alarms were not measured: nobody walks for long enough to enrol in the first half of their recordings.",
-}
+NO_ALARMS = {kind: f"Alarms were not measured: that takes {study.alarms_need}." for kind, study in STUDIES.items()}
 
 
 class Table(NamedTuple):

@@ -8,9 +8,10 @@ from msgspec import Struct
 from numpy.typing import NDArray
 from scipy.linalg import solve
 
-from stillyou.lab.evaluation import comparisons, samples
+from stillyou.lab.evaluation import comparisons
 from stillyou.lab.progress import Track
 from stillyou.lab.recordings import Recordings, by_person
+from stillyou.lab.signals.keys import KeysStudy
 from stillyou.messages.wire import BadMessage
 from stillyou.verifiers.keys import KeysVerifier
 from stillyou.verifiers.keys.scoring import direction
@@ -68,13 +69,12 @@ class Surrogate(Struct):
 
 def surrogate(recordings: Recordings, verifier: KeysVerifier, track: Track) -> Surrogate:
     table, signal, random = recordings.table, verifier.signal, np.random.default_rng(0)
-    everyone = by_person(table)
+    study, everyone = KeysStudy(), by_person(table)
     drawn = [everyone[at] for at in random.permutation(len(everyone))[:MOST_PEOPLE]]
     encoded = [
-        comparisons.encoded(verifier, samples.continuous("keys", name, table.take(rows)))
-        for name, rows in track(drawn, "Embedding")
+        comparisons.encoded(verifier, study.person(name, table.take(rows))) for name, rows in track(drawn, "Embedding")
     ]
-    [(_, usable)] = comparisons.conditions("keys", encoded)
+    [(_, usable)] = study.conditions(encoded)
     people = [(_directions(p.earlier), _directions(p.later)) for p in usable if p.earlier and p.later]
     if len(people) < FEWEST_PEOPLE:
         raise BadMessage("too_little", f"a surrogate takes at least {FEWEST_PEOPLE} people with 100 keys of prose each")

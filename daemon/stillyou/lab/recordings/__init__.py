@@ -15,11 +15,12 @@ from stillyou.lab.hints import NO_HINTS, Hints
 from stillyou.lab.progress import Track, untracked
 from stillyou.lab.recordings import cells, phones, publishers, tables
 from stillyou.lab.recordings.cells import labels, refuse
-from stillyou.lab.recordings.tables import DAY_MS, RECORDING, UNIX_MS, clock
+from stillyou.lab.recordings.tables import DAY_MS, OF_KIND, UNIX_MS, clock
 from stillyou.messages.wire import BadMessage
 
 TABLES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".jsonl", ".ndjson", ".zip")
 PHOTOS = (".jpg", ".jpeg", ".png")
+SCORES_HEADER = "method,comparison,enrolled,profile,owner,subject,genuine,score\n"  # of what `evaluate` writes
 DISORDER = 0.25  # of a recording's rows; less is a clock that restarts or stumbles, which the engine deals with
 
 
@@ -64,6 +65,15 @@ def by_person(table: pd.DataFrame) -> list[tuple[str, NDArray[np.intp]]]:
     return [(str(name), np.asarray(rows)) for name, rows in table.groupby("subject", sort=False).indices.items()]
 
 
+def is_scores(path: Path) -> bool:
+    """Whether `evaluate` wrote this file, which is then no recording."""
+    try:
+        with path.open("rb") as file:
+            return file.read(len(SCORES_HEADER)) == SCORES_HEADER.encode()
+    except OSError:
+        return False
+
+
 def _listed(paths: Sequence[Path]) -> str:
     return ", ".join(map(str, paths[:3])) + ", ..." * (len(paths) > 3)
 
@@ -77,7 +87,7 @@ def _files(path: Path) -> Iterator[Path]:
         return
     for inner in sorted(path.iterdir(), key=_by_numbers):
         aside = inner.name.lower().startswith((".", "~", "__macosx", "readme", "license", "metadata"))
-        if not aside and (inner.is_dir() or inner.suffix.lower() in TABLES + PHOTOS):
+        if not aside and not is_scores(inner) and (inner.is_dir() or inner.suffix.lower() in TABLES + PHOTOS):
             yield from _files(inner)
 
 
@@ -118,12 +128,12 @@ def _joined(parts: dict[Path, pd.DataFrame], kind: str) -> pd.DataFrame:
     """Two studies may both have a subject 1, who must not become one person."""
     if len({"sensor" in table for table in parts.values()}) > 1:
         raise refuse("some files have a row for each sensor, and others columns for each; give one layout at a time")
-    seen: dict[str, Path] = {}
+    unit, seen = OF_KIND[kind].recording, dict[str, Path]()
     for file, table in parts.items() if len(parts) > 1 else ():
-        names = [name for name in table if name in (*RECORDING.values(), "subject", "day", "text", "genuine", "sensor")]
+        names = [name for name in table if name in (unit, "subject", "session", "day", "text", "genuine", "sensor")]
         for recording in table[sorted(map(str, names))].drop_duplicates().itertuples(index=False, name=None):
             if (first := seen.setdefault(repr([*map(str, recording)]), file)) != file:
-                raise refuse(f"{first} and {file} hold the same subject and {RECORDING[kind]}; give one at a time")
+                raise refuse(f"{first} and {file} hold the same subject and {unit}; give one at a time")
     return pd.concat(parts.values(), ignore_index=True)
 
 
@@ -141,7 +151,7 @@ def _numbered(column: pd.Series) -> pd.Series:
 
 
 def _arranged(table: pd.DataFrame, kind: str) -> pd.DataFrame:
-    recording = RECORDING[kind]
+    recording, sorts = OF_KIND[kind].recording, OF_KIND[kind].sorts
     table["subject"], table[recording] = _as_one(table["subject"]), _as_one(table[recording])
     table[recording] = _numbered(table[recording])
     if recording != "session" and "session" in table:  # each sitting may count its entries anew
@@ -160,8 +170,8 @@ def _arranged(table: pd.DataFrame, kind: str) -> pd.DataFrame:
     begins = np.any([np.diff(column[by], prepend=-1) != 0 for column in order], axis=0)
     group, stamps = np.cumsum(begins), times.to_numpy()[by]
     backwards = np.bincount(group, ~begins & (np.diff(stamps, prepend=0) < 0)) > DISORDER * np.bincount(group)
-    if kind == "motion" or backwards.any():
-        by = by[np.lexsort([np.where(backwards[group] | (kind == "motion"), stamps, 0), group])]
+    if sorts or backwards.any():
+        by = by[np.lexsort([np.where(backwards[group] | sorts, stamps, 0), group])]
     table = table.take(by).reset_index(drop=True)
     if kind == "pin" and (unsaid := table["text"] == "").any():  # different PINs must not be compared
         table.loc[unsaid, "text"] = table["code"].groupby(group).transform("".join)

@@ -36,6 +36,7 @@ class Layout(NamedTuple):
     may_have: str
     step_ms: float  # from row to row, very roughly; times in another unit are a thousand times off
     recording: str = "session"  # the column that tells one recording from the next
+    sorts: bool = False  # whether rows are put in order of time even where few are out of it
 
     @property
     def names(self) -> list[str]:
@@ -50,11 +51,11 @@ _STROKES = ("code down up", "code down hold", "code event t")
 LAYOUTS = (
     *(Layout("pin", f"entry {row}", "text session x y up_x up_y pressure size", 200, "entry") for row in _STROKES),
     *(Layout("keys", row, "session day", 200) for row in _STROKES),
-    Layout("motion", "t ax ay az", "gx gy gz mx my mz session day activity", 25),
-    Layout("motion", "sensor t x y z", "session day activity", 25),
+    Layout("motion", "t ax ay az", "gx gy gz mx my mz session day activity", 25, sorts=True),
+    Layout("motion", "sensor t x y z", "session day activity", 25, sorts=True),
     Layout("signature", "sample t x y", "genuine session pressure stroke", 15, "sample"),
 )
-RECORDING = {layout.kind: layout.recording for layout in LAYOUTS}
+OF_KIND = {layout.kind: layout for layout in reversed(LAYOUTS)}  # the first of each
 NAMES = list(dict.fromkeys(name for layout in LAYOUTS for name in layout.names))
 
 
@@ -77,8 +78,7 @@ def what_is_missing(headers: Iterable[Collection[str]], hints: Hints) -> BadMess
         advice = " ".join(f"--column {name}=HEADING" for name in lacks)
         needs = layout.needs.replace(" ", ", ")
         return refuse(f"a table of {layout.kind} needs {needs}, and this lacks {', '.join(lacks)}; give {advice}")
-    firsts = {layout.kind: layout.needs.replace(" ", ", ") for layout in reversed(LAYOUTS)}
-    needs = "; ".join(f"{kind}: {names}" for kind, names in reversed(firsts.items()))
+    needs = "; ".join(f"{kind}: {layout.needs.replace(' ', ', ')}" for kind, layout in sorted(OF_KIND.items()))
     if cases:
         return refuse(f"it lacks the columns that are needed ({needs}); give --column NAME=HEADING for each")
     return refuse(f"it has no header. Give Parquet, or CSV saved as UTF-8, with the columns of one of: {needs}")
