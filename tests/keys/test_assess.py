@@ -7,6 +7,7 @@ import pytest
 from rigs.strokes import hops_of, typed
 from stillyou.verifiers.keys.assess import TRAITS
 from stillyou.verifiers.keys.cutter import HOP, KeysCutter
+from stillyou.verifiers.signal import MACHINE, UNSCORABLE
 
 ROWS = typed(10 * HOP + 1)
 
@@ -18,6 +19,10 @@ def timed(interval, hold):
     return rows
 
 
+def picked(choices, between):
+    return typed(241, text=between.join(random.Random(0).choices(choices, k=200)))
+
+
 def rounded(step):
     return [(code, down // step * step, up // step * step) for code, down, up in ROWS]
 
@@ -26,6 +31,8 @@ NO_EVIDENCE = {
     "a password manager": ("machine", timed((2, 12), (1, 1))),
     "an injection device": ("machine", timed((25, 45), (8, 16))),
     "a script at a steady human pace": ("machine", timed((150, 150), (70, 70))),
+    "slow auto-type": ("machine", timed((1500, 1502), (0, 1))),
+    "auto-type on a rough timer": ("machine", timed((94, 110), (31, 47))),
     "times rounded to 100 ms": ("coarse_clock", rounded(100)),
     "times rounded to 50 ms": ("coarse_clock", rounded(50)),
     "holds of zero": ("no_holds", timed((120, 300), (0, 0))),
@@ -35,6 +42,11 @@ NO_EVIDENCE = {
     "no releases and no codes": ("no_holds", [(229, down, None) for _, down, _ in ROWS]),
     "a game": ("not_prose", typed(241, text="wawdsd wew dasq rwadf")),
     "moving about in an editor": ("not_prose", typed(241, text="jkjkhlhljkl")),
+    "editor commands": ("not_prose", picked(["jjj", "ciw", "dd", "yyp"], " ")),
+    "more editor commands": ("not_prose", picked(["j", "kk", "w", "b", "x", "u", "gg", "dw", "daw", "yy", "p"], "")),
+    "digits": ("not_prose", [(f"Digit{down % 10}", down, up) for _, down, up in ROWS]),
+    "digits that are all sent as one": ("not_prose", [("Digit0", down, up) for _, down, up in ROWS]),
+    "one key that is never released": ("no_holds", [("KeyA", 2 * down, None) for _, down, _ in ROWS]),
 }
 
 
@@ -44,6 +56,19 @@ def test_what_is_no_evidence_weighs_nothing_and_says_why(case):
     hops = hops_of(rows)
     assert {(hop.weight, hop.flags) for hop in hops} == {(0, (flag,))}
     assert sum(hop.size for hop in hops) >= 7 * HOP
+    assert flag == MACHINE or flag in UNSCORABLE
+
+
+def test_shell_commands_are_evidence():
+    commands = ["ls", "cd etc", "cat passwd", "sudo su", "whoami", "pwd", "ssh root", "rm rf tmp", "git pull", "ll"]
+    assert sum(hop.weight for hop in hops_of(picked(commands, " "))) > 8
+
+
+def test_a_keyboard_whose_home_row_and_space_have_no_holds_is_still_scored():
+    dual_role = {"Space", *(f"Key{letter}" for letter in "ASDFJKL")}
+    rows = typed(241, text="a lad had sold all his old silk and asked for a salad ")
+    hops = hops_of([(code, up if code in dual_role else down, up) for code, down, up in rows])
+    assert sum(hop.weight for hop in hops) > 5
 
 
 @pytest.mark.parametrize("step", [1, 8, 16])
@@ -72,10 +97,10 @@ def test_the_same_text_typed_again_is_no_replay():
 
 
 def test_a_summary_is_coarse():
-    (hop, *_) = hops_of(timed((190, 210), (96, 104)))
+    (hop, *_) = hops_of(timed((100, 300), (96, 104)))
     assert dict(zip(TRAITS, hop.summary, strict=True)) == {
         "hold_ms": 100,
-        "interval_ms": 200,
+        "interval_ms": 220,
         "overlap_share": 0,
         "correction_share": 0,
     }

@@ -22,12 +22,46 @@ HELD = {
 }
 
 
+def taps(code, start, period, hold, count=60):
+    return [(code, start + period * n, start + period * n + hold) for n in range(count)]
+
+
 @pytest.mark.parametrize("size", [1, 2, 25])
 @pytest.mark.parametrize(("code", "key"), [("KeyA", A), (229, UNKNOWN)])
 @pytest.mark.parametrize("style", HELD)
 def test_a_held_key_is_one_stroke(style, code, key, size):
     rows = [(code, down, up) for down, up in HELD[style]] + [("KeyB", 800, 890)]
     assert strokes_of(rows, size) == [[key, 640, NO_INTERVAL, 0], [B, 90, 800, 0]]
+
+
+@pytest.mark.parametrize("first", [5, 490], ids=["tapped at once", "held until it repeats"])
+@pytest.mark.parametrize(("period", "hold"), [(20, 0), (33, 1), (33, 16), (40, 30), (90, 45)])
+def test_a_held_key_that_comes_as_taps_is_one_stroke(period, hold, first):
+    rows = [("KeyA", 0, first), *taps("KeyA", 500, period, hold, 25), ("KeyB", 2900, 2990)]
+    assert strokes_of(rows, size=3) == [[A, 500 + 24 * period + hold, NO_INTERVAL, 0], [B, 90, 2900, 0]]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        taps("Backspace", 0, 25, 1, 500),
+        taps("ArrowDown", 0, 25, 1, 500),
+        taps("Backspace", 0, 150, 1, 500),
+        [([0, 37][n % 2], 16 * n, None) for n in range(500)],
+    ],
+    ids=["fast", "an arrow", "slow", "under two codes"],
+)
+def test_a_held_key_is_neither_evidence_nor_a_program(rows):
+    assert not any(hop.weight or "machine" in hop.flags for hop in hops_of(rows))
+
+
+@pytest.mark.parametrize("period", [35, 60, 100, 250, 1000])
+@pytest.mark.parametrize("before", [5, HOP - 4, HOP + 2])
+def test_evenly_timed_keys_amid_prose_are_no_strokes(before, period):
+    prose, after = typed(before), typed(30, start=60_000)
+    times = [15_000 + period * n + n * n % 7 for n in range(12)]
+    auto = [(code, down, down + 12) for (code, *_), down in zip(typed(12, text="hunter"), times, strict=True)]
+    assert strokes_of(prose + auto + after, size=3) == strokes_of(prose + after)
 
 
 def test_a_doubled_letter_is_two_strokes():

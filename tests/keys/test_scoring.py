@@ -1,5 +1,6 @@
 """The shipped model, through the verifier and the signal."""
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,6 +51,25 @@ def test_a_profile_needs_a_usable_sample():
 def test_a_model_for_something_else_is_refused():
     with pytest.raises(BadModel, match="not one for typing"):
         load(Model.load(SHIPPED / "motion"))
+
+
+def with_settings(**settings):
+    return Model(signal.model.files | {"model.json": msgspec.json.encode(settings)}, "here")
+
+
+@pytest.mark.parametrize("settings", [{"format": "stillyou-keys-99"}, {"hop": 32}, {"novelty": 1}])
+def test_a_model_of_an_unknown_format_is_refused(settings):
+    with pytest.raises(BadModel, match="cannot run the model in here"):
+        load(with_settings(**settings))
+
+
+def test_a_model_is_judged_by_its_own_thresholds():
+    settings = msgspec.structs.asdict(signal.settings)
+    laxer = load(
+        with_settings(**settings | {"alarm_at": [(at, ratio - 3) for at, ratio in settings["alarm_at"]]})
+    ).signal
+    (lax,) = laxer.judge([laxer.gallery("keyboard", [learned(0)])], [padded(span(1, 4))])
+    assert lax.doubt == pytest.approx(verdict([learned(0)], span(1, 4)).doubt - 0.5, abs=1e-4)
 
 
 def test_an_embedding_does_not_depend_on_its_batch():

@@ -1,6 +1,5 @@
 """What the engine needs from a continuous signal, stage by stage."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
@@ -21,6 +20,7 @@ UNSCORABLE = {  # no evidence, and reported when it goes on
     REPLAYED: "the input repeats earlier input",
     "coarse_clock": "key times are rounded too coarsely to be scored",
     "no_holds": "keys arrive without hold times",
+    "not_prose": "the keys are digits, shortcuts, editor commands or a game's, which cannot be scored",
     "broken_motion": "motion has too many gaps to be scored, or times that do not run on",
     "no_accelerometer": "motion arrives without the accelerometer",
 }
@@ -50,10 +50,8 @@ class Course(NamedTuple):
     """How much weight each step of learning takes in one context."""
 
     enrol: float  # before a first template is complete
-    grace: float  # after a verification, learned without being judged; a further template is complete then
     most: float  # after a verification or the start of enrolment, learned at all
     guards: bool = True  # false if it is too weak to guard a device alone: it then neither enrols nor lowers doubt
-    recognise: float = math.inf  # the grace ends here already, if the profile has known all the input so far
 
 
 class Verdict(NamedTuple):

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stillyou.verifiers.keys.cutter import HOP, stack
+from stillyou.verifiers.keys.cutter import HOP, NO_HOLDS, NOT_PROSE, stack
+from stillyou.verifiers.keys.editing import editor_odds
 from stillyou.verifiers.keys.keymap import EMPTY, KEY_COUNT, KEYS, UNKNOWN
 from stillyou.verifiers.keys.replay import fingerprints
 from stillyou.verifiers.signal import MACHINE, REPLAYED, Floats, Hop
@@ -12,8 +13,8 @@ from stillyou.verifiers.signal import MACHINE, REPLAYED, Floats, Hop
 TRAITS = ("hold_ms", "interval_ms", "overlap_share", "correction_share")
 _TRAIT_STEPS = np.array([5, 10, 0.125, 0.125])
 
-NOT_PROSE, UNKNOWN_CODES = "not_prose", "unknown_codes"
-_FAULTS = (MACHINE, "no_holds", "coarse_clock", NOT_PROSE)  # the first that applies names the hop
+UNKNOWN_CODES = "unknown_codes"
+_FAULTS = (MACHINE, NO_HOLDS, "coarse_clock", NOT_PROSE)  # the first that applies names the hop
 
 # Games and shortcuts stay under the left hand, and prose does not, in any language.
 _AWAY_FROM_WASD = np.ones(KEY_COUNT, np.float32)
@@ -49,6 +50,7 @@ def _measure(strokes: Floats) -> tuple[list[float], list[int], list[bool], list[
     each = np.arange(len(key))
     holds, intervals = np.sort(hold), np.sort(interval)
     usual_hold, usual_interval = holds[each, -1 - size // 2], intervals[each, -1 - timed_count // 2]
+    long_hold = holds[each, -1 - size // 8]  # dual-role keys have no hold, and may be most of a hop
     fixed_holds = holds[:, -1] - holds[each, -size] <= 2
     interval_spread = intervals[each, -1 - timed_count // 8] - intervals[each, timed_count // 8 - timed_count]
     steps = np.diff(np.sort(np.concatenate([holds, intervals], 1)))
@@ -57,7 +59,8 @@ def _measure(strokes: Floats) -> tuple[list[float], list[int], list[bool], list[
     benefit = unknown + (HOP - size)
     variety = np.bitwise_count(np.bitwise_or.reduce(1 << key, 1) >> 2) + benefit
     away = _AWAY_FROM_WASD[key].sum(1) + (HOP - size)
-    prose = np.clip(np.minimum((variety - 5) / 4, (away - 1) / 3), 0, 1)
+    unlike_commands = (-1 - editor_odds(strokes[..., 0].astype(np.intp))) / 5
+    prose = np.clip(np.minimum(np.minimum((variety - 5) / 4, (away - 1) / 3), unlike_commands), 0, 1)
     weight = prose * (size + 2 * timed_count) / (3 * HOP) * (1 - 0.25 * unknown / size)
 
     enough = timed_count >= HOP // 3
@@ -65,7 +68,7 @@ def _measure(strokes: Floats) -> tuple[list[float], list[int], list[bool], list[
     faults = np.stack(
         [
             enough & (prose > 0) & ((usual_interval < 45) | ((interval_spread <= 3) & (fixed_holds | ~coarse))),
-            (prose > 0) & ((usual_hold > 1000) | ((usual_hold < 8) | (fixed_holds & enough)) & ~coarse),
+            (prose > 0) & ((usual_hold > 1000) | ((long_hold < 8) | (fixed_holds & enough)) & ~coarse),
             (prose > 0) & coarse,
             prose == 0,
         ]

@@ -5,13 +5,9 @@ import io
 import numpy as np
 
 from stillyou.verifiers.keys import template
+from stillyou.verifiers.keys.settings import Settings
 from stillyou.verifiers.model import Model
 from stillyou.verifiers.signal import Floats
-
-CROWD_SHARPNESS = 12.0
-# Where only one side has key codes. Without them Shift and the arrows pass for strokes, which training never shows.
-CODE_LENIENCE = 1.5
-
 
 # Templates ready to be compared, one a row: a direction, and then the facts that `Scorer.gallery` lists.
 Gallery = Floats
@@ -25,15 +21,16 @@ def direction(sums: Floats) -> Floats:
     return units
 
 
-def crowd(directions: Floats, cohort: Floats) -> Floats:
+def crowd(directions: Floats, cohort: Floats, sharpness: float) -> Floats:
     """How like the cohort's nearest members each direction is: a soft maximum of cosines. One member a column."""
-    cosines = directions.reshape(-1, directions.shape[-1]) * CROWD_SHARPNESS @ cohort
-    soft: Floats = np.log(np.exp(cosines, out=cosines).sum(1) / cohort.shape[1]) / CROWD_SHARPNESS
+    cosines = directions.reshape(-1, directions.shape[-1]) * sharpness @ cohort
+    soft: Floats = np.log(np.exp(cosines, out=cosines).sum(1) / cohort.shape[1]) / sharpness
     return soft.reshape(directions.shape[:-1])
 
 
 class Scorer:
     def __init__(self, model: Model) -> None:
+        self.settings = model.settings(Settings)
         self._head = model.graph("head.onnx")
         self._cohort: Floats = np.load(io.BytesIO(model.files["cohort.npy"])).astype(np.float32)
         self._columns = np.ascontiguousarray(self._cohort.T)
@@ -48,7 +45,8 @@ class Scorer:
         sums, weights = template.pooled(templates)
         directions = direction(sums)
         cohort = self.head(np.abs(directions[:, None] - self._cohort))
-        facts = cohort.mean(1), cohort.std(1), template.steadiness(templates), weights**-0.5, sums[:, -1] / weights
+        steadiness = template.steadiness(templates, self.settings.usual_steadiness)
+        facts = cohort.mean(1), cohort.std(1), steadiness, weights**-0.5, sums[:, -1] / weights
         return np.column_stack([directions, *facts, np.full_like(weights, lenience)])
 
     def evidence(self, gallery: Gallery, sums: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -61,7 +59,7 @@ class Scorer:
         mean, deviation, steadiness, youth, known, _ = gallery[:, -_FACTS:].T[..., None]
         terms, conditions = np.ones((6, *weights.shape), np.float32), np.ones((5, *weights.shape), np.float32)
         terms[1] = self.head(np.abs(directions - gallery[:, None, :-_FACTS]))
-        terms[2] = crowd(directions, self._columns)
+        terms[2] = crowd(directions, self._columns, self.settings.crowd_sharpness)
         terms[3], terms[4], terms[5] = mean, deviation, steadiness
         seen = np.clip(sums[..., -1] / weights, 0, 1)
         conditions[1], conditions[2] = np.maximum(weights, 0.75) ** -0.5, youth
@@ -72,6 +70,6 @@ class Scorer:
         """Above 0, a span is likelier the owner's than a stranger's."""
         terms, conditions = self.evidence(gallery, sums, weights)
         weighed = self._calibration @ conditions.reshape(len(conditions), -1)
-        lenience = gallery[:, -1:] + CODE_LENIENCE * np.maximum(2 * conditions[4] - 1, 0)
+        lenience = gallery[:, -1:] + self.settings.code_lenience * np.maximum(2 * conditions[4] - 1, 0)
         ratios: Floats = (terms * weighed.reshape(terms.shape)).sum(0) + lenience
         return ratios

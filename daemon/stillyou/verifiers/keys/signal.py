@@ -5,39 +5,31 @@ from itertools import accumulate
 
 import numpy as np
 
-from stillyou.verifiers.keys import template
 from stillyou.verifiers.keys.assess import TRAITS, assess
 from stillyou.verifiers.keys.cutter import KeysCutter, stack
 from stillyou.verifiers.keys.scoring import Gallery, Scorer
+from stillyou.verifiers.keys.template import absorb, follow
 from stillyou.verifiers.model import BadModel, Model
 from stillyou.verifiers.signal import WINDOW, Course, Floats, Hop, Span, Verdict
 
 FILES = {"encoder.onnx", "head.onnx", "cohort.npy", "calibration.npy"}
-SPANS = (1, 2, 4, 8, WINDOW)  # hops
-# The log-likelihood ratio at which a span of each weight alarms. A short one catches a stranger quickly
-# but must be sure, since any owner types an odd hop; a long one catches a look-alike.
-ALARM_AT = {0: -16.0, 1: -6.4, 2: -5.0, 4: -3.6, 8: -2.1, 16: -0.7}
-PER_DOUBT = 6.0  # of the ratio; an owner is usually a little further than this from an alarm
-FAMILIAR = 4.0  # the ratio that a whole window needs to teach its template; less lets look-alikes teach it
-TOUCH_LENIENCE = 2.0  # there was no typing on touch screens to train or calibrate on
-COURSE = Course(enrol=28, grace=8, most=80, recognise=3.5)
-
-_LAST = np.array([np.arange(WINDOW) >= WINDOW - length for length in SPANS], np.float32)
-_ALARMS = np.array(list(ALARM_AT.items())).T
 _EMBEDDED_AT_ONCE = 64  # more would leave the processor's cache
 
 
 class KeysSignal:
     traits: tuple[str, ...] = TRAITS
     assess = staticmethod(assess)
-    absorb = staticmethod(template.absorb)
-    follow = staticmethod(template.follow)
+    absorb = staticmethod(absorb)
 
     def __init__(self, model: Model) -> None:
         if missing := sorted(FILES - model.files.keys()):
             raise BadModel(f"the model in {model.origin} is not one for typing: it lacks {', '.join(missing)}")
         self.model, self.scorer, self._encoder = model, Scorer(model), model.graph("encoder.onnx")
         self.width: int = self._encoder.get_outputs()[0].shape[1]
+        self.settings = settings = self.scorer.settings
+        self._last = np.array([np.arange(WINDOW) >= WINDOW - hops for hops in settings.spans], np.float32)
+        self._alarms = np.array(settings.alarm_at).T
+        self._course = Course(enrol=settings.enrol, most=settings.most)
 
     def cutter(self) -> KeysCutter:
         return KeysCutter()
@@ -50,20 +42,24 @@ class KeysSignal:
         return embeddings
 
     def course(self, context: str) -> Course:
-        return COURSE
+        return self._course
+
+    def follow(self, template: Floats, anchor: Floats, span: Span) -> Floats:
+        return follow(template, anchor, span, self.settings.follow_rate, self.settings.leash)
 
     def gallery(self, context: str, templates: Sequence[Floats]) -> Gallery:
-        return self.scorer.gallery(np.stack(templates), TOUCH_LENIENCE if context == "touch" else 0.0)
+        return self.scorer.gallery(np.stack(templates), self.settings.touch_lenience if context == "touch" else 0.0)
 
     def judge(self, galleries: Sequence[Gallery], spans: Sequence[Span]) -> list[Verdict]:
         """Each span is held against the template that suits it best; the most doubtful span decides."""
         counts = [len(gallery) for gallery in galleries]
-        mix = _LAST * np.array([span.weights for span in spans])[:, None]
+        mix = self._last * np.array([span.weights for span in spans])[:, None]
         sums, weights = mix @ np.array([span.embeddings for span in spans]), mix.sum(2)
         ratios = self.scorer.ratio(np.concatenate(galleries), sums.repeat(counts, 0), weights.repeat(counts, 0) + 1e-6)
         starts, fits = [0, *accumulate(counts[:-1])], ratios.sum(1).tolist()
         own = (fits[start : start + count] for start, count in zip(starts, counts, strict=True))
         fitting = [each.index(max(each)) for each in own]
-        doubts = 1 + (np.interp(weights, *_ALARMS) - np.maximum.reduceat(ratios, starts)).max(1) / PER_DOUBT
-        familiar = ratios[np.add(starts, fitting), -1] > FAMILIAR
+        shortfalls = np.interp(weights, *self._alarms) - np.maximum.reduceat(ratios, starts)
+        doubts = 1 + shortfalls.max(1) / self.settings.per_doubt
+        familiar = ratios[np.add(starts, fitting), -1] > self.settings.familiar
         return list(map(Verdict, doubts.tolist(), fitting, familiar.tolist()))

@@ -7,10 +7,6 @@ from stillyou.verifiers.signal import Floats, Span
 # After the weighted sum of the embeddings come these sums over hops, and over pairs of different hops.
 _WEIGHT, _SQUARED_WEIGHT, _ENERGY, _AGREEMENT = range(-4, 0)
 
-USUAL_STEADINESS = 0.38
-FOLLOW_RATE = 0.15  # of the way to a familiar span
-LEASH = 0.35  # how far a template may stray from what was verified, as a share of its length
-
 
 def absorb(template: Floats | None, span: Span) -> Floats:
     hops = span.weights[:, None] * span.embeddings
@@ -21,12 +17,12 @@ def absorb(template: Floats | None, span: Span) -> Floats:
     return template + np.concatenate([hops.sum(0), sums], dtype=np.float32)
 
 
-def follow(template: Floats, anchor: Floats, span: Span) -> Floats:
+def follow(template: Floats, anchor: Floats, span: Span, rate: float, leash: float) -> Floats:
     """Only the mean moves: a span that was chosen for fitting well would flatter the owner's steadiness."""
     moved, verified = template.copy(), anchor[:_WEIGHT]
     target = span.weights @ span.embeddings * (template[_WEIGHT] / span.weights.sum())
-    away = (1 - FOLLOW_RATE) * template[:_WEIGHT] + FOLLOW_RATE * target - verified
-    moved[:_WEIGHT] = verified + away * min(1, LEASH * np.linalg.norm(verified) / (np.linalg.norm(away) + 1e-9))
+    away = (1 - rate) * template[:_WEIGHT] + rate * target - verified
+    moved[:_WEIGHT] = verified + away * min(1, leash * np.linalg.norm(verified) / (np.linalg.norm(away) + 1e-9))
     return moved
 
 
@@ -35,10 +31,10 @@ def pooled(templates: Floats) -> tuple[Floats, Floats]:
     return templates[..., :_WEIGHT], templates[..., _WEIGHT]
 
 
-def steadiness(templates: Floats) -> Floats:
+def steadiness(templates: Floats, usual: float) -> Floats:
     """The correlation of two hops of each owner, drawn towards a usual value while there are few."""
     weight, squared = templates[..., _WEIGHT], templates[..., _SQUARED_WEIGHT]
     pairs = np.maximum(weight * weight - squared, 1e-3)
     seen = np.clip(templates[..., _AGREEMENT] * squared / (pairs * templates[..., _ENERGY] + 1e-9), 0, 1)
-    drawn: Floats = USUAL_STEADINESS + (seen - USUAL_STEADINESS) * np.maximum(weight - 1, 0) / (weight + 4)
+    drawn: Floats = usual + (seen - usual) * np.maximum(weight - 1, 0) / (weight + 4)
     return drawn

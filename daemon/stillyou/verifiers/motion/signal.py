@@ -91,7 +91,7 @@ class MotionSignal:
 
     def course(self, context: str) -> Course:
         enrol, guards = self.settings.enrol, self.settings.contexts[context].ceiling >= 1
-        return Course(enrol=enrol, grace=enrol, most=self.settings.most, guards=guards)
+        return Course(enrol=enrol, most=self.settings.most, guards=guards)
 
     def absorb(self, template: Floats | None, span: Span) -> Floats:
         """A full template drops the row that is most like another, so that it keeps rare gaits such as stairs."""

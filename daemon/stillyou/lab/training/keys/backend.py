@@ -17,6 +17,7 @@ from stillyou.lab.training.loop import fit
 from stillyou.verifiers.keys import template
 from stillyou.verifiers.keys.cutter import HOP
 from stillyou.verifiers.keys.scoring import Gallery, Scorer, crowd
+from stillyou.verifiers.keys.settings import Settings
 from stillyou.verifiers.signal import WINDOW, Floats, Span
 
 COHORT = 128
@@ -60,7 +61,9 @@ def train_head(head: nn.Module, cohort: Tensor, sittings: Tensor, steps: int, ch
         nearest = (spans @ templates.T).scatter(1, people, 2).topk(1 + near).indices
         others = (people + torch.randint(1, len(templates), (len(people), far))) % len(templates)
         likeness = head((spans[:, None] - templates[torch.cat([nearest, others], 1)]).abs())
-        scores = 18 * (likeness - torch.from_numpy(crowd(spans.numpy(), cohort.numpy().T))[:, None] / 2)
+        scores = 18 * (
+            likeness - torch.from_numpy(crowd(spans.numpy(), cohort.numpy().T, Settings().crowd_sharpness))[:, None] / 2
+        )
         rivals = (scores[:, 1:] + stands_for).logsumexp((0, 1)) - math.log(len(people) * len(templates) / 200)
         return softplus(rivals - scores[:, 0]).mean()
 
