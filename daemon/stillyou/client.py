@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from msgspec import Struct, structs
 
-from .messages.control import Answer, Method, Pause, Status
+from .messages.control import Answer, Claim, Method, Pause, Status, Teach
 from .messages.events import DeviceState, Event, Refusal
 from .messages.wire import BadMessage, Payload, as_bytes, decode
 from .mqtt import BrokerClient, LastingClient, Publication
@@ -137,15 +137,26 @@ class Client:
     async def rhythm(self, payload: Payload) -> None:
         await self.send("rhythm", payload)
 
-    async def answer(self, method: Method, challenge: str | None = None, sample: dict[str, Any] | None = None) -> None:
-        await self.send("answer", _encode(Answer(method, challenge, sample)))
+    async def answer(
+        self, method: Method, challenge: str | None = None, sample: dict[str, Any] | None = None, *, learn: bool = False
+    ) -> None:
+        """With `learn`, the owner also says that the input which raised the alarm was theirs."""
+        await self.send("answer", _encode(Answer(method, challenge, sample, learn)))
+
+    async def claim(self, *, mine: bool, alarm: int | None = None) -> None:
+        """Give a just-verified owner's reply to "Was that you?"."""
+        await self.send("claim", _encode(Claim(mine, alarm)))
+
+    async def teach(self) -> None:
+        """Ask that what a just-verified owner does next be learned."""
+        await self.send("teach", _encode(Teach()))
 
     async def pause(self, seconds: float) -> None:
         """Ask for a pause, which only a just-verified owner gets. Zero ends it."""
         await self.send("pause", _encode(Pause(seconds)))
 
-    async def status(self, *, online: bool, reason: str = "") -> None:
-        await self.send("status", _encode(Status(online, reason)))
+    async def status(self, *, online: bool, reason: str = "", locked: bool | None = None) -> None:
+        await self.send("status", _encode(Status(online, reason, locked)))
 
     async def _stop(self) -> None:
         running, self._running = self._running, None

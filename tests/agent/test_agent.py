@@ -13,6 +13,7 @@ from rigs.daemon import STILLYOU, Daemon
 from rigs.desktop import LOGIND, MANAGER, NOTIFICATIONS, Desktop
 from rigs.mosquitto import Mosquitto
 from stillyou.demo.typist import Typist
+from stillyou.service import views
 from stillyou.verifiers.model import SHIPPED, Model
 
 INJECTED = {"embeddings": {}, "keys": 200, "weight": 0, "flags": ["machine"]}  # an alarm under any model
@@ -76,7 +77,7 @@ def test_an_outage_is_told_and_an_unlock_in_it_is_reported_later_and_teaches_not
         desktop.start_agent()
         assert laptop.wait("cleared")["method"] == "system"
         assert (desktop.locks, desktop.locked) == (1, False)
-        assert daemon.operator.unit_of_work().device(laptop.name).record.lesson is None
+        assert daemon.operator.unit_of_work().device(laptop.name).record.proved_at is None
 
 
 def test_monitor_mode_neither_locks_nor_notifies(daemon, desktop, request):
@@ -98,12 +99,14 @@ def test_the_notification_leads_to_the_login_or_to_the_challenge_page(daemon, de
     desktop.click_notification()
     desktop.unlock()
     assert laptop.wait("cleared")["method"] == "system"
-    until(lambda: desktop.calls(NOTIFICATIONS, "", "CloseNotification") == [[1]])
+    until(lambda: desktop.notifications[-1].startswith("Was that you, at "))
+    desktop.click_notification()  # on its text, which says no
+    until(lambda: desktop.calls(NOTIFICATIONS, "", "CloseNotification") and not laptop.state["rejected_at"])
 
     daemon.operator.set_method(laptop.name, "pin", b"never checked here")
     assert "pin" in alarm(laptop, "reauth")["challenge"]["methods"]
-    until(lambda: len(desktop.notifications) == 2)
-    desktop.click_notification(2)
+    until(lambda: len(desktop.notifications) == 3)
+    desktop.click_notification()
     until((desktop.folder / "opened").exists)
     assert re.fullmatch(rf"{daemon.url}/challenge#\S{{20,}}\n", (desktop.folder / "opened").read_text())
     assert desktop.locks == 1
@@ -201,6 +204,38 @@ def test_an_ordinary_unlock_verifies_and_a_pause_takes_one_of_its_own(desktop, l
     assert re.search(r"state +trusted", desktop.cli("agent", "resume").stdout)
     desktop.await_capture()
     assert "already running" in desktop.cli("agent", check=False).stderr
+
+
+def test_the_owner_is_asked_after_an_unlock_and_can_teach(daemon, desktop, laptop):
+    def stages():
+        return [template.stage for template in views.show_user(daemon.operator.database, laptop.name).templates]
+
+    desktop.start_agent(QUICK)
+    laptop.send("keys", Typist(2).message(200))
+    laptop.wait("lock")
+    desktop.unlock()
+    until(lambda: desktop.notifications and desktop.notifications[-1].startswith("Was that you, at "))
+    assert stages() == ["template"]
+    desktop.click_notification(button="Yes, it was me")
+    until(lambda: stages() == ["template", "candidate"])
+    assert desktop.locks == 1
+
+    asking = desktop.spawn(*STILLYOU, "agent", "teach")
+    until(lambda: desktop.locked)
+    assert not laptop.state["teaching"]
+    desktop.unlock()
+    assert asking.wait(60) == 0
+    assert laptop.state["teaching"]
+
+
+def test_a_challenge_that_runs_out_behind_the_lock_screen_has_its_own_reason(tmp_path, desktop, request):
+    with Daemon(tmp_path, policy={"answer_within": "2s"}) as daemon:
+        laptop = enrol(daemon, desktop, request)
+        desktop.start_agent(QUICK)
+        desktop.set(LockedHint=True)
+        until(lambda: daemon.operator.unit_of_work().device(laptop.name).record.screen_locked)
+        alarm(laptop, "reauth")
+        assert laptop.wait("lock")["reason"] == "no_answer_screen_locked"
 
 
 def test_a_closed_lid_and_a_logout_are_ordinary(daemon, desktop, laptop):

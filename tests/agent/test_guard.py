@@ -31,7 +31,7 @@ def test_an_unlock_is_repeated_until_accepted_and_typing_waits_for_it():
     assert guard.report(11 + LATE_SECONDS) == ("a", True)
     assert not guard.may_send
     guard.hear(state(verified=50))
-    assert (guard.may_send, guard.report(100), guard.verifications) == (True, None, 1)
+    assert (guard.may_send, guard.report(100), guard.just_verified(10)) == (True, None, True)
 
 
 def test_an_unlock_also_meets_the_lock_that_its_challenge_became_meanwhile():

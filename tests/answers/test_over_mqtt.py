@@ -13,7 +13,7 @@ from stillyou.demo.typist import Typist
 from stillyou.verifiers.method import method
 
 PIN = "73920461"
-STRANGE_KEYBOARD = INTRUDER  # the owner's typing on it is just as foreign; what follows the answer tells them apart
+STRANGE_KEYBOARD = INTRUDER  # the owner's typing on it is just as foreign; only their claim tells them apart
 
 
 @pytest.fixture(scope="module")
@@ -109,11 +109,12 @@ def test_a_real_signature_passes_but_not_its_forgery_or_its_replay(seat):
 def test_a_falsely_rejected_owner_passes_and_is_then_left_in_peace(daemon, seat, owner):
     seat.challenged(STRANGE_KEYBOARD)
     seat.passes("pin", owner.pin(PIN))
+    seat.device.send("claim", {"mine": True})
     seat.type(STRANGE_KEYBOARD, 1000)
     seat.type(OWNER, 400)
     seat.type(STRANGE_KEYBOARD, 500)
     daemon.settle()
-    assert seat.device.types() == ["enrolled", "reauth", "cleared"]
+    assert seat.device.types() == ["enrolled", "reauth", "cleared", "learned"]
 
 
 def test_an_intruder_is_not_learned_when_the_owner_returns_and_passes(daemon, seat, owner):

@@ -144,8 +144,10 @@ class Desktop:
     def notifications(self):
         return [title for _, _, _, title, *_ in self.calls(NOTIFICATIONS, "", "Notify")]
 
-    def click_notification(self, number=1):
-        signal = "sssav", NOTIFICATIONS, "ActionInvoked", "us", 2, "u", number, "s", "default"
+    def click_notification(self, button="default"):
+        """On the latest. The mock numbers those that replace no other."""
+        number = sum(not replaces for _, replaces, *_ in self.calls(NOTIFICATIONS, "", "Notify"))
+        signal = "sssav", NOTIFICATIONS, "ActionInvoked", "us", 2, "u", number, "s", button
         self.call(NOTIFICATIONS, "", MOCK, "EmitSignal", *signal)
 
     def type(self, rows, wait=True):

@@ -7,7 +7,7 @@ import os
 import signal
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 from typing import Any, NoReturn
@@ -31,7 +31,8 @@ TICK = 1.0
 ASK_LOGIND_EVERY = 5.0  # it gives no signal when a session starts closing
 REPEAT_FAULT_EVERY = 30.0
 UNSENT_HOPS = 64  # kept while the broker is away
-UNLOCK_WITHIN = 120.0  # for the unlock that grants a pause
+UNLOCK_WITHIN = 120.0  # for the unlock that proves who is asking
+JUST_UNLOCKED = 25.0  # the daemon takes a claim for a little longer than this
 DESKTOP_START = 30.0  # until a session is this old, its locker may not be listening yet
 AWAY_SECONDS = 60.0  # without the broker, before the owner is told
 
@@ -66,7 +67,7 @@ class Agent:
         self._connected_at: float | None = None
         self._concern: str | None = None  # what the notification is about
         self._lock_fault: str | None = None
-        self._pause_refusal: str | None = None
+        self._wish_refusal: str | None = None
         self._stopping = False
 
     async def run(self) -> None:
@@ -155,16 +156,24 @@ class Agent:
         elif step and challenge:
             how = "Answer the challenge" if _has_page(challenge) else "Log in again"
             text = f"The typing does not look like the owner's. {how}, or the screen will lock."
-            self._start(self._notice.show("Is it still you?", text, "Verify", lambda: self._start(self._verify())))
+            self._start(self._notice.show("Is it still you?", text, {"Verify": lambda: self._start(self._verify())}))
         if not challenge:
             self._lock_fault = None
         if self._client.connected or not self._connected_at:
             self._connected_at = time.monotonic()  # stands still through a suspend
         away = time.monotonic() - self._connected_at > AWAY_SECONDS
         unmet = challenge and self._guard.may_send  # no unlock is waiting for the broker
-        concern = "challenge" if unmet else "broker" if away else "capture" if self._capture.failed else None
+        trouble = "broker" if away else "capture" if self._capture.failed else None
+        concern = "challenge" if unmet else "question" if self._guard.question else trouble
         if concern in _TROUBLES and concern != self._concern:
             self._start(self._notice.show(_TROUBLES[concern], _SEE_WHY))
+        elif concern == "question" != self._concern and (rejected_at := self._guard.question):
+            text = "If it was, stillyou learns that way of typing. If you are not sure, say no."
+            replies = {
+                "No": lambda: self._start(self._reply(False)),
+                "Yes, it was me": lambda: self._start(self._reply(True)),
+            }
+            self._start(self._notice.show(f"Was that you, at {rejected_at.astimezone():%H:%M}?", text, replies))
         elif self._concern and not concern:
             self._start(self._notice.withdraw())
         self._concern = concern
@@ -203,7 +212,7 @@ class Agent:
         log.error("the screen did not lock: %s", fault)
         self._lock_fault = str(fault)
         text = html.escape(str(fault), quote=False)  # a notification's text is markup
-        self._start(self._notice.show("The screen did not lock", text, "Retry", lambda: self._start(self._enforce())))
+        self._start(self._notice.show("The screen did not lock", text, {"Retry": lambda: self._start(self._enforce())}))
 
     async def _lock(self) -> None:
         if not self._screen:
@@ -216,7 +225,7 @@ class Agent:
     def _note_unlock(self) -> None:
         log.info("the screen was unlocked")
         self._guard.unlocked(_now())
-        self._capture.want(None)  # what was typed before may be an intruder's, and would now be learned
+        self._capture.want(None)  # what was typed before may be an intruder's, and would count against the owner
         self._fresh.clear()
         self._unsent.clear()
         if challenge := self._guard.challenge:
@@ -239,16 +248,16 @@ class Agent:
                 log.warning("the daemon refuses a message on in/%s: %s", update.kind, update.detail)
                 if update.reason == "not_an_agent":
                     self._guard.give_up()
-                elif update.kind == "pause":
-                    self._pause_refusal = update.detail
+                elif update.kind in ("pause", "claim", "teach"):
+                    self._wish_refusal = update.detail
 
     async def _talk(self) -> NoReturn:
-        client, told, told_at = self._client, "", 0.0
+        client, told, told_at = self._client, ("", False), 0.0
         while True:
             await self._news.wait()
             self._news.clear()
             if not client.connected:
-                told = ""
+                told = "", told[1]
                 continue
             with suppress(ConnectionError):
                 if report := self._guard.report(_now()):
@@ -258,9 +267,10 @@ class Agent:
                     if not self._lock_fault:  # the daemon scores nothing now, and would take it for a recovery
                         await client.rhythm(msgspec.json.encode(Rhythm(hops)))
                 fault = "lock_failed" if self._lock_fault else "capture_failed" if self._capture.failed else ""
-                if fault != told or (fault and _now() - told_at > REPEAT_FAULT_EVERY):
-                    await client.status(online=not fault, reason=fault)
-                    told, told_at = fault, _now()
+                status = fault, bool(self._screen and self._screen.locked)
+                if status != told or (fault and _now() - told_at > REPEAT_FAULT_EVERY):
+                    await client.status(online=not fault, reason=fault, locked=status[1])
+                    told, told_at = status, _now()
 
     async def _handle(self, request: control.Request) -> control.Reply:
         refusal = None
@@ -269,6 +279,10 @@ class Agent:
                 await self._lock()
             elif request.command == "pause":
                 await self._pause(request.seconds)
+            elif request.command == "claim":
+                await self._claim()
+            elif request.command == "teach":
+                await self._teach()
         except (Fault, ConnectionError) as fault:
             refusal = str(fault)
         return control.Reply(
@@ -283,24 +297,57 @@ class Agent:
         )
 
     async def _pause(self, seconds: float) -> None:
-        """A pause takes an unlock of its own: an earlier one does not show who is asking now."""
-        guard = self._guard
+        await (self._prove() if seconds else self._client.ready(3))
+        await self._wish(self._client.pause(seconds), lambda state: state.paused_until)
+        if self._guard.state and (end := self._guard.state.paused_until):
+            self._start(self._notice.show("stillyou is paused", f"It guards again from {end.astimezone():%H:%M}."))
+
+    async def _teach(self) -> None:
+        await self._prove()
+        await self._wish(self._client.teach(), lambda state: state.teaching)
+        text = "Start within a minute, and type a few sentences. It stops at your first pause."
+        self._start(self._notice.show("stillyou is learning your typing", text))
+
+    async def _reply(self, mine: bool) -> None:
+        """To the notice that asks "Was that you?". Only a yes needs proof."""
+        self._guard.question_closed()
+        self._wake.set()
+        try:
+            if mine:
+                await self._claim()
+            elif self._guard.just_verified(_now() - JUST_UNLOCKED):
+                await self._client.claim(mine=False)
+        except (Fault, ConnectionError) as fault:
+            self._start(self._notice.show("Nothing was learned", html.escape(str(fault), quote=False)))
+
+    async def _claim(self) -> None:
+        if not (rejected_at := self._guard.state and self._guard.state.rejected_at):
+            raise Fault("no alarm's typing is held any more; run `stillyou agent teach` instead")
+        if not self._guard.just_verified(_now() - JUST_UNLOCKED):
+            await self._prove()
+        if self._guard.state and self._guard.state.rejected_at != rejected_at:
+            raise Fault("the latest alarm is another one now")
+        await self._wish(self._client.claim(mine=True), lambda state: state.rejected_at)
+
+    async def _prove(self) -> None:
+        """A wish takes an unlock of its own: an earlier one does not show who is asking now."""
         await self._client.ready(3)
-        if seconds:
-            await self._lock()
-            verifications = guard.verifications
-            await _until(lambda: guard.verifications > verifications, UNLOCK_WITHIN, "no unlock was accepted in time")
-        before, self._pause_refusal = guard.state and guard.state.paused_until, None
-        await self._client.pause(seconds)
+        since = _now()
+        await self._lock()
+        await _until(lambda: self._guard.just_verified(since), UNLOCK_WITHIN, "no unlock was accepted in time")
+
+    async def _wish(self, sending: Awaitable[None], effect: Callable[[DeviceState], object]) -> None:
+        """Send it, and wait until its effect shows in the state, or the daemon refuses."""
+        guard = self._guard
+        before, self._wish_refusal = guard.state and effect(guard.state), None
+        await sending
         await _until(
-            lambda: bool(self._pause_refusal or (guard.state and guard.state.paused_until != before)),
+            lambda: bool(self._wish_refusal or (guard.state and effect(guard.state) != before)),
             10,
             "the daemon does not answer",
         )
-        if self._pause_refusal:
-            raise Fault(self._pause_refusal)
-        if guard.state and (end := guard.state.paused_until):
-            self._start(self._notice.show("stillyou is paused", f"It guards again from {end.astimezone():%H:%M}."))
+        if self._wish_refusal:
+            raise Fault(self._wish_refusal)
 
     def _start(self, errand: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(errand)

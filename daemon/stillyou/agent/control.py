@@ -15,7 +15,7 @@ from stillyou.messages.events import DeviceState
 
 
 class Request(msgspec.Struct):
-    command: Literal["status", "lock", "pause"]
+    command: Literal["status", "lock", "pause", "claim", "teach"]
     seconds: float = 0
 
 

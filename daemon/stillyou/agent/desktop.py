@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
+from itertools import chain
 
 from dbus_fast import Message, Variant
 
@@ -57,17 +58,17 @@ class Notice:
     def __init__(self) -> None:
         self._service = Service("org.freedesktop.Notifications", system=False, on_signal=self._receive)
         self._id = 0
-        self._on_click: Callable[[], None] | None = None
+        self._actions: dict[str, Callable[[], None]] = {}
         self._turn = asyncio.Lock()
 
-    async def show(self, title: str, text: str, button: str = "", on_click: Callable[[], None] | None = None) -> None:
-        """One with a button is urgent, and so stays until it is withdrawn."""
-        actions = ["default", button, "act", button] if button else []
-        hints = {"urgency": Variant("y", 2 if button else 1)}
+    async def show(self, title: str, text: str, buttons: Mapping[str, Callable[[], None]] | None = None) -> None:
+        """One with buttons is urgent, and so stays until it is withdrawn. A click on its text presses the first."""
+        labels = {"default": next(iter(buttons))} | {label: label for label in buttons} if buttons else {}
+        hints = {"urgency": Variant("y", 2 if buttons else 1)}
         async with self._turn:
-            self._on_click = on_click
+            self._actions = {key: buttons[label] for key, label in labels.items()} if buttons else {}
             try:
-                notification = "stillyou", self._id, "security-high", title, text, actions, hints, -1
+                notification = "stillyou", self._id, "security-high", title, text, [*chain(*labels.items())], hints, -1
                 self._id = (await self._service.send("Notify", "susssasa{sv}i", *notification)).body[0]
             except Fault as fault:
                 log.warning("cannot show a notification: %s", fault)
@@ -79,11 +80,11 @@ class Notice:
 
     async def withdraw(self) -> None:
         async with self._turn:
-            shown, self._id, self._on_click = self._id, 0, None
+            shown, self._id, self._actions = self._id, 0, {}
             if shown:
                 with suppress(Fault):
                     await self._service.send("CloseNotification", "u", shown)
 
     def _receive(self, signal: Message) -> None:
-        if signal.member == "ActionInvoked" and signal.body[:1] == [self._id] and self._on_click:
-            self._on_click()
+        if signal.member == "ActionInvoked" and signal.body[:1] == [self._id] and signal.body[1] in self._actions:
+            self._actions[signal.body[1]]()

@@ -4,6 +4,7 @@ The agent acts on the device's state and never on an event. The state is always 
 connecting, so a missed lock is caught up and a stale or repeated one does nothing.
 """
 
+import math
 from collections import deque
 from dataclasses import dataclass
 from datetime import datetime
@@ -34,7 +35,8 @@ class Guard:
 
     def __init__(self, unlocked: str = "") -> None:
         self.state: DeviceState | None = None
-        self.verifications = 0  # unlocks that the daemon has accepted
+        self.question: datetime | None = None  # the time of the alarm that an unlock has ended, until the owner replies
+        self._verified = -math.inf  # the time of the last unlock that the daemon accepted
         self._unlock: _Unlock | None = None
         self._unlocked_earlier = unlocked
         self._handled: deque[tuple[str, str]] = deque(maxlen=64)
@@ -49,15 +51,25 @@ class Guard:
         return self._unlock is None
 
     def hear(self, state: DeviceState) -> None:
-        self.state, unlock = state, self._unlock
+        alarmed, self.state, unlock = self.challenge, state, self._unlock
+        if state.rejected_at != self.question:
+            self.question = None
         if unlock and unlock.sent is not None and state.verified_at != unlock.verified_at:
             self._unlock = None  # a verification ends every challenge, so one that is open now came later
-            self.verifications += 1
+            self._verified = unlock.time
+            if alarmed and not state.challenge:
+                self.question = state.rejected_at
         elif state.challenge and state.challenge.id == self._unlocked_earlier:
-            self._unlock, self._unlocked_earlier = unlock or _Unlock(float("-inf")), ""
+            self._unlock, self._unlocked_earlier = unlock or _Unlock(-math.inf), ""
 
     def unlocked(self, now: float) -> None:
         self._unlock = _Unlock(now)
+
+    def just_verified(self, since: float) -> bool:
+        return self._verified >= since
+
+    def question_closed(self) -> None:
+        self.question = None
 
     def give_up(self) -> None:
         """The daemon will never take this device's word for an unlock."""

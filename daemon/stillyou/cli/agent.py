@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -75,11 +75,29 @@ def pause(
     ] = 3600,
 ) -> None:
     """Stop guarding for a time: for pairing, a guest or a game. The screen locks, and your unlock grants it."""
+    _print(_ask_with_proof("pause", float(seconds)))
+
+
+@app.command()
+def claim() -> None:
+    """Say that the typing which raised the last alarm was yours. The screen locks, and your unlock proves it."""
+    _ask_with_proof("claim")
+    print("That typing is learned once your next sentences bear it out.")
+
+
+@app.command()
+def teach() -> None:
+    """Teach it a new keyboard. The screen locks; after your unlock, it learns until your first pause."""
+    _ask_with_proof("teach")
+    print("Start within a minute, and type a few sentences in any window.")
+
+
+def _ask_with_proof(command: Literal["pause", "claim", "teach"], seconds: float = 0) -> "Reply":
     from stillyou.agent.control import Request, ask
 
     if ask(Request("status")).connected:  # or else the agent says why not
-        print("Unlock the screen to confirm the pause.", flush=True)
-    _print(ask(Request("pause", float(seconds)), 180))
+        print("If the screen locks, unlock it to confirm.", flush=True)
+    return ask(Request(command, seconds), 180)
 
 
 @app.command()

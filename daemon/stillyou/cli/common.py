@@ -59,10 +59,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], empty: str
 
 
 def print_templates(templates: Iterable["TemplateView"]) -> None:
-    rows = ((t.id, t.device, t.signal, t.context, t.complete, t.verified_by, t.created, t.lapses) for t in templates)
+    rows = ((t.id, t.device, t.signal, t.context, t.stage, t.verified_by, t.created, t.lapses) for t in templates)
     print()
     print_table(
-        ("TEMPLATE", "DEVICE", "SIGNAL", "INPUT", "COMPLETE", "VERIFIED BY", "CREATED", "LAPSES"), rows, "No templates."
+        ("TEMPLATE", "DEVICE", "SIGNAL", "INPUT", "STAGE", "VERIFIED BY", "CREATED", "LAPSES"), rows, "No templates."
     )
 
 

@@ -1,5 +1,6 @@
 """`stillyou device`."""
 
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,8 +20,11 @@ from stillyou.decision.records import DeviceKind
 
 if TYPE_CHECKING:
     from stillyou.service.operator import Registration
+    from stillyou.service.views import DeviceView
 
 app = typer.Typer(no_args_is_help=True, help="Register and manage devices, whether or not the daemon is running.")
+
+CLAIMED = "the rejected input is a candidate, and is learned once later input bears it out"
 
 Names = Annotated[list[str], typer.Argument(metavar="NAME...")]
 SkipBroker = Annotated[bool, typer.Option("--skip-broker", help="Erase even though the broker cannot be reached.")]
@@ -62,9 +66,16 @@ def list_(as_json: AsJson = False, config: ConfigFile = None, state_dir: StateDi
     if as_json:
         print_json(devices)
         return
-    rows = ((d.device, d.user, d.kind, d.state, d.trust, f"{d.progress:.0%}", d.enforce, d.last_seen) for d in devices)
+    rows = ((d.device, d.user, d.kind, *_standing(d), f"{d.progress:.0%}", d.enforce, d.last_seen) for d in devices)
     header = "DEVICE", "USER", "KIND", "STATE", "TRUST", "ENROLLED", "ENFORCED", "LAST SEEN"
     print_table(header, rows, "No devices yet. Add one with: stillyou device add NAME")
+
+
+def _standing(device: "DeviceView") -> tuple[str, float | None]:
+    """Its state and trust. An old verdict says nothing about who has the device now."""
+    if device.stale:
+        return "not heard" if device.state == "trusted" else f"{device.state}, not heard", None
+    return device.state, device.trust
 
 
 @app.command()
@@ -76,8 +87,11 @@ def show(name: str, as_json: AsJson = False, config: ConfigFile = None, state_di
     if as_json:
         print_json([device])
         return
-    facts = "device user kind state trust progress enforce unscorable last_seen last_evidence verified_at paused_until"
-    print_table((), ((fact.replace("_", " "), getattr(device, fact)) for fact in facts.split()))
+    names = "device user kind state trust progress enforce unscorable teaching"
+    names += " last_seen last_evidence verified_at rejected_at paused_until"
+    facts = {name.replace("_", " "): getattr(device, name) for name in names.split()}
+    facts["state"], facts["trust"] = _standing(device)
+    print_table((), facts.items())
     print_templates(device.templates)
     print()
     events = ((e.seq, e.time, e.type, e.reason, e.detail) for e in (marked.event for marked in device.events))
@@ -87,13 +101,50 @@ def show(name: str, as_json: AsJson = False, config: ConfigFile = None, state_di
 @app.command()
 def clear(
     name: str,
-    learn: Annotated[bool, typer.Option(help="The owner says that the rejected input was theirs.")] = False,
+    learn: Annotated[
+        bool | None, typer.Option(help="Whether the owner says that the rejected input was theirs. No, unless asked.")
+    ] = None,
     config: ConfigFile = None,
     state_dir: StateDir = None,
 ) -> None:
-    """Vouch that the owner is at the device. This ends a challenge, a lock or a pause."""
-    operator(config, state_dir).clear(name, learn=learn)
+    """Vouch that the owner is at the device. This ends a challenge, a lock or a pause, and teaches nothing."""
+    from stillyou.service import views
+
+    acting = operator(config, state_dir)
+    before = views.show_device(acting.database, name, events=0)
+    acting.clear(name, learn=bool(learn))
+    after = views.show_device(acting.database, name)
     print(f"{name}: the owner is verified")
+    alarms = [marked.event for marked in after.events if marked.event.type == "reauth"]
+    if learn:
+        unclaimed = f"there was no alarm to claim; to teach it, run: stillyou device teach {name}"
+        print(f"{name}: {unclaimed if after.rejected_at == before.rejected_at else CLAIMED}")
+    elif learn is None and (alarm := next((each for each in alarms if each.time == after.rejected_at), None)):
+        question = f"Was that the owner, at {alarm.time.astimezone():%H:%M on %d %b}?"
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            claim(name, alarm.seq, typer.confirm(question), config, state_dir)
+        else:
+            print(f"{question} If so, run: stillyou device claim {name} --alarm {alarm.seq}")
+
+
+@app.command()
+def claim(
+    name: str,
+    alarm: Annotated[int | None, typer.Option(metavar="SEQ", help="Its reauth event. By default, the latest.")] = None,
+    mine: Annotated[bool, typer.Option("--owner/--not-owner", help="Whose input it was.")] = True,
+    config: ConfigFile = None,
+    state_dir: StateDir = None,
+) -> None:
+    """Say that the input which raised an alarm was the owner's, so that it can be learned."""
+    operator(config, state_dir).claim(name, mine, alarm)
+    print(f"{name}: {CLAIMED if mine else 'the rejected input is dropped'}")
+
+
+@app.command()
+def teach(name: str, config: ConfigFile = None, state_dir: StateDir = None) -> None:
+    """Learn a new keyboard, phone or posture. You vouch that the owner is at the device."""
+    operator(config, state_dir).teach(name)
+    print(f"{name}: input that starts within a minute is learned, up to its first pause")
 
 
 @app.command()
@@ -117,14 +168,21 @@ def monitor(
     config: ConfigFile = None,
     state_dir: StateDir = None,
 ) -> None:
-    """Decide as usual for this device, but enforce nothing."""
-    operator(config, state_dir).set_monitor(name, on)
-    print(f"{name}: monitor mode is {'on' if on else 'off'}")
+    """Decide as usual for this device, but enforce nothing. That ends a lock."""
+    from stillyou.service import views
+
+    acting = operator(config, state_dir)
+    acting.set_monitor(name, on)
+    if on or views.show_device(acting.database, name, events=0).enforce:
+        print(f"{name}: monitor mode is {'on' if on else 'off'}")
+    else:
+        why = "policy.monitor is on for all devices" if acting.config.policy.monitor else "a phone only alerts"
+        print(f"{name}: its own monitor mode is off, but nothing is enforced, since {why}")
 
 
 @app.command()
 def forget(name: str, template: str, config: ConfigFile = None, state_dir: StateDir = None) -> None:
-    """Remove one of a device's templates, by the id that `show` gives."""
+    """Remove a template or a candidate, by the id that `show` or a `learned` event gives."""
     operator(config, state_dir).forget_template(name, template)
     print(f"{name}: the template is removed")
 
