@@ -33,7 +33,7 @@ def _pair_odds() -> Floats:
     odds = np.log(_STRAY + (1 - _STRAY) * 26 * counts / counts.sum(1, keepdims=True))
     odds[:, [KEYS["Space"], KEYS["Enter"], KEYS["Backspace"]]] = 0
     odds[:, [EMPTY, UNKNOWN]] = -0.7  # a key that is missing or unknown is taken for text
-    return odds.astype(np.float32)
+    return np.asarray(odds, np.float32)
 
 
 _PAIR_ODDS = _pair_odds()
