@@ -105,14 +105,15 @@ class BrokerClient(aiomqtt.Client):
 
     async def listen(self, patterns: Sequence[str], qos: int = 1) -> None:
         async with self._unless_ended():
-            codes = await self.subscribe([(pattern, qos) for pattern in patterns])
+            codes = await self.subscribe([(pattern, qos) for pattern in patterns]) if patterns else []
         for pattern, code in zip(patterns, codes, strict=True):
             if isinstance(code, ReasonCode) and code.is_failure:
                 raise self._error(f"it refuses the subscription to {pattern}; check its ACL")
 
     async def ignore(self, patterns: Sequence[str]) -> None:
         async with self._unless_ended():
-            await self.unsubscribe(list(patterns))
+            if patterns:
+                await self.unsubscribe(list(patterns))
 
     async def ping(self) -> None:
         """Wait until the broker shows that it is alive. What it had sent before has then been delivered."""

@@ -14,6 +14,11 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: The daemon is not subscribed, so it hears no input. Its log names the cause.
+      - alert: StillyouBrokerDropping
+        expr: delta(stillyou_broker_dropped[15m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Mosquitto has dropped messages. The daemon's log names any device that floods it.
       - alert: StillyouStoreFailing
         expr: stillyou_store_failing == 1
         for: 1m

@@ -111,7 +111,7 @@ async def test_only_the_leader_delivers(post, receiver, tmp_path):
 
 
 @on_both_databases
-async def test_a_reload_repeats_nothing_and_drops_a_removed_integrations_queue(post, receiver, tmp_path):
+async def test_a_reload_repeats_nothing_and_keeps_a_removed_integrations_queue(post, receiver, tmp_path, caplog):
     post.add("laptop")
     post.emit("laptop", "reauth", "lock")
     receiver.stall()
@@ -123,10 +123,25 @@ async def test_a_reload_repeats_nothing_and_drops_a_removed_integrations_queue(p
         await asyncio.sleep(0.2)
         assert post.waiting() == {"webhook": 2, "removed": 2}
         deliveries.configure(post.load(kept | {"url": f"{receiver.url}/new"}).integrations)
-        await eventually(lambda: post.waiting() == {"webhook": 2})
+        await eventually(lambda: "removed is not in the config; events kept for it: 2" in caplog.text)
         receiver.resume()
-        await eventually(lambda: not post.waiting())
+        await eventually(lambda: post.waiting() == {"removed": 2})
     assert sorted((r.event["seq"], r.path) for r in receiver.tried) == [(1, "/"), (1, "/removed"), (2, "/new")]
+    async with post.running(kept | {"name": "removed", "url": f"{receiver.url}/back"}):
+        await eventually(lambda: not post.waiting())
+    assert [r.event["seq"] for r in receiver.tried if r.path == "/back"] == [1, 2]
+
+
+async def test_the_queue_of_an_integration_that_stays_away_is_dropped_and_logged(post, receiver, tmp_path, caplog):
+    post.add("laptop")
+    post.emit("laptop", "reauth", age=90_000)
+    post.emit("laptop", "lock")
+    receiver.answer = lambda _: (500, b"")
+    async with post.running(webhook(receiver, tmp_path, expires="7d")):
+        await eventually(lambda: receiver.tried)
+    async with post.running():
+        await eventually(lambda: "events kept for it: 1; dropped after a day: 1" in caplog.text)
+    assert post.waiting() == {"webhook": 1}
 
 
 async def test_a_busy_database_loses_and_repeats_nothing(post, receiver, tmp_path):

@@ -5,6 +5,7 @@ import resource
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import jwt
 import pytest
@@ -16,6 +17,8 @@ from rigs.mosquitto import certificate
 from rigs.mqtt import eventually
 from rigs.receiver import Receiver
 from stillyou.actions.caep import RISK_LEVEL_CHANGE, SESSION_REVOKED
+from stillyou.actions.notification import HEADLINES
+from stillyou.messages.events import EventType
 from stillyou.service import clock
 
 
@@ -98,6 +101,19 @@ async def test_caep_tokens_verify_with_the_published_key(post, receiver, caep):
         assert not token.keys() & {"sub", "exp"}
     assert post.count("caep", "rejected") == 1
     assert post.deliveries.public_keys()["keys"][0].keys() == {"kty", "n", "e", "kid", "use", "alg"}
+
+
+async def test_a_challenge_that_ran_out_behind_a_locked_screen_revokes_nothing(post, receiver, caep):
+    post.add("laptop")
+    post.operator.set_subject("laptop", "owner@example.org")
+    post.emit("laptop", "lock", reason="no_answer_screen_locked")
+    async with post.running(caep):
+        await eventually(lambda: receiver.accepted and not post.waiting())
+    assert signals(post, receiver) == ["HIGH"]
+
+
+def test_every_type_of_event_has_a_headline():
+    assert HEADLINES.keys() == set(get_args(EventType))
 
 
 async def test_one_cleared_device_does_not_lower_the_risk_of_a_user_locked_on_another(post, receiver, caep):

@@ -3,12 +3,14 @@
 import json
 import re
 import subprocess
+from typing import get_args
 
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from rigs import ROOT, program
 from rigs.daemon import Daemon
+from stillyou.messages.events import EventType
 
 RULES = ROOT / "deploy/prometheus/rules.yaml"
 ALERTS = {rule["alert"]: rule["expr"] for rule in yaml.safe_load(RULES.read_text())["groups"][0]["rules"]}
@@ -19,6 +21,7 @@ QUERIES = [target["expr"].replace("$__rate_interval", "5m") for panel in PANELS 
 HEALTHY = {
     "up{}": "1x20",
     "stillyou_broker_connected{}": "1x20",
+    "stillyou_broker_dropped{}": "7x20",
     "stillyou_store_failing{}": "0x20",
     "stillyou_failures_total{}": "3x20",
     'stillyou_devices{state="trusted"}': "100x20",
@@ -26,11 +29,13 @@ HEALTHY = {
     'stillyou_messages_total{kind="keys",outcome="refused"}': "0+5x20",
     'stillyou_events_total{type="reauth"}': "0+1x20",
     'stillyou_events_total{type="silent"}': "0+1x20",
+    'stillyou_events_total{type="learned"}': "0+50x20",
     'stillyou_deliveries_total{integration="a",outcome="failed"}': "0x17 1 2 2",
 }
 TROUBLES = {
     "StillyouDown": {"up{}": "1x9 0x10"},
     "StillyouBrokerAway": {"stillyou_broker_connected{}": "1x9 0x10"},
+    "StillyouBrokerDropping": {"stillyou_broker_dropped{}": "7x15 90x4"},
     "StillyouStoreFailing": {"stillyou_store_failing{}": "0x9 1x10"},
     "StillyouOverloaded": {'stillyou_messages_total{kind="keys",outcome="shed"}': "0+50x20"},
     "StillyouRefusingInput": {'stillyou_messages_total{kind="keys",outcome="refused"}': "0+500x20"},
@@ -85,6 +90,8 @@ def test_every_metric_and_label_that_is_named_exists_and_every_metric_is_documen
         assert its, name
         for label, values in re.findall(r'(\w+)!?=~?"(.*?)"', matchers):
             assert label == "job" or set(values.split("|")) <= {labels[label] for labels in its}, (name, label)
+    counted = {sample.labels["type"] for sample in samples if sample.name == "stillyou_events_total"}
+    assert counted == set(get_args(EventType))  # from zero, so that the dashboard shows the first of each
     ours = {name for name in re.findall(r"# TYPE (stillyou_\w+)", scrape) if not name.endswith("_created")}
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/monitoring.md").read_text()))
     assert (ours | ALERTS.keys()) - documented == set()

@@ -13,9 +13,9 @@ def pytest_asyncio_loop_factories():
 
 @pytest.fixture
 async def embedded():
-    async with EmbeddedBroker(
-        free_port(), "stillyou", lambda name, password: PASSWORDS.get(name) == password
-    ) as broker:
+    passwords = dict(PASSWORDS)
+    async with EmbeddedBroker(free_port(), "stillyou", lambda logins: logins & passwords.items()) as broker:
+        broker.passwords = passwords
         broker.port = broker.settings.port
         yield broker
 

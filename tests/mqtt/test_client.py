@@ -18,7 +18,7 @@ from rigs.mqtt import PASSWORDS, eventually, linked
 from stillyou.client import Client
 from stillyou.messages.events import DeviceState, Event, Refusal
 
-ONLINE = ("status", {"online": True, "reason": ""})
+ONLINE = ("status", {"online": True, "reason": "", "locked": None})
 STATE = DeviceState(
     state="locked",
     trust=0,
@@ -42,7 +42,7 @@ def event(seq):
 
 
 def offline(reason):
-    return "status", {"online": False, "reason": reason}
+    return "status", {"online": False, "reason": reason, "locked": None}
 
 
 async def heard(daemon, count):

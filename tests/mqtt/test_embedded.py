@@ -10,12 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rigs import free_port
-from rigs.mqtt import bare, device, eventually, header, linked, packet, received, text
-from stillyou.messages.packets import MAX_PACKET
+from rigs.mqtt import PASSWORDS, bare, device, eventually, header, linked, packet, received, text
 from stillyou.messages.wire import MAX_PHOTO_BYTES
+from stillyou.service.errors import StoreError
 from stillyou.service.mqtt import embedded as module
 from stillyou.service.mqtt import sessions
 from stillyou.service.mqtt.embedded import EmbeddedBroker
+from stillyou.service.mqtt.packets import MAX_PACKET
 
 KEYS = text("stillyou/laptop/in/keys")
 WILL = ("stillyou/laptop/in/status", "will")
@@ -33,13 +34,13 @@ async def test_it_listens_on_loopback_only(broker):
 
 async def test_a_port_in_use_is_named(broker):
     with pytest.raises(OSError, match=rf"port {broker.port} \(address already in use\).*--mqtt-port"):
-        async with EmbeddedBroker(broker.port, "stillyou", lambda *_: False):
+        async with EmbeddedBroker(broker.port, "stillyou", set):
             pass
 
 
 async def test_the_prefix_may_have_levels():
     port = free_port()
-    async with EmbeddedBroker(port, "site/a", lambda *_: True) as broker, linked(broker.settings) as daemon:
+    async with EmbeddedBroker(port, "site/a", set) as broker, linked(broker.settings) as daemon:
         async with device(port) as laptop:
             for prefix in ["stillyou", "site/b", "site/a"]:
                 await laptop.publish(f"{prefix}/laptop/in/keys", prefix, 1)
@@ -50,6 +51,103 @@ async def test_an_mqtt_5_client_is_refused_at_once(broker):
     with pytest.raises(aiomqtt.MqttError, match="Unsupported protocol version"):
         async with device(broker.port, protocol=aiomqtt.ProtocolVersion.V5):
             pass
+
+
+def connect(name="MQTT", flags=0xC2, client_id="one", fields=("laptop", PASSWORDS["laptop"]), first=0x10, tail=b""):
+    return packet(first, text(name) + bytes([4, flags, 0, 0]) + b"".join(map(text, [client_id, *fields])) + tail)
+
+
+@pytest.mark.parametrize(
+    ("hello", "reply"),
+    [
+        (connect(), b"\x20\2\0\0"),
+        (connect(client_id=""), b"\x20\2\0\0"),
+        (connect(client_id="", flags=0xC0), b"\x20\2\0\2"),  # a lasting session needs an id
+        (connect(name="MQTX"), b""),
+        (connect(name="MQIsdp"), b""),
+        (connect(flags=0xC3), b""),  # the reserved flag
+        (connect(flags=0xCA), b""),  # a will's QoS without a will
+        (connect(flags=0xE2), b""),  # likewise its retain flag
+        (connect(flags=0xDE, fields=(*WILL, "laptop", PASSWORDS["laptop"])), b""),  # a will at QoS 3
+        (connect(flags=0xC6, fields=("stillyou/#", "", "laptop", PASSWORDS["laptop"])), b""),
+        (connect(flags=0x42, fields=["secret"]), b""),  # a password without a name
+        (connect(fields=["laptop"]), b""),  # a promised field is missing
+        (connect(first=0x11), b""),
+        (connect(tail=b"\0"), b""),
+        (connect(client_id="o\0e"), b""),
+        (connect().replace(b"one", b"o\xffe"), b""),
+    ],
+)
+async def test_a_connect_is_held_to_the_standard(broker, hello, reply):
+    reader, writer = await asyncio.open_connection("127.0.0.1", broker.port)
+    writer.write(hello + packet(0xE0, b""))
+    assert await reader.read() == reply
+    writer.close()
+
+
+def subscribe(pattern, first=0x82, packet_id=b"\0\1", qos=b"\1"):
+    return packet(first, packet_id + text(f"stillyou/laptop/{pattern}") + qos)
+
+
+@pytest.mark.parametrize(
+    "violation",
+    [
+        *map(subscribe, ["out/#/x", "out/x#", "out/+x", "out/##", "out/\0"]),
+        subscribe("out/#/x", 0xA2, qos=b""),
+        subscribe("out/#", first=0x80),
+        subscribe("out/#", qos=b"\3"),
+        subscribe("out/#", qos=b""),
+        subscribe("out/#", packet_id=b"\0\0"),
+        subscribe("out/x").replace(b"/x", b"/\xff"),
+        packet(0x82, b"\0\1"),
+        packet(0x82, b"\0\1\0\0\1"),
+        packet(0xA2, b"\0\1"),
+        packet(0x30, text("")),
+        packet(0x30, text("stillyou/laptop/in/+")),
+        packet(0x30, b"\0\1\xff"),
+        packet(0x32, KEYS + b"\0\0"),
+        packet(0x36, KEYS + b"\0\1"),
+        packet(0x38, KEYS),
+        packet(0x60, b"\0\1"),
+        packet(0xC0, b"\0"),
+        packet(0xE1, b""),
+        connect(),
+    ],
+)
+async def test_a_violation_of_the_standard_ends_the_connection(broker, daemon, violation):
+    async with bare(broker.port, will=WILL) as (reader, writer):
+        writer.write(violation + packet(0xC0, b"") + packet(0xE0, b""))
+        assert await reader.read() == b""
+    assert await eventually(lambda: daemon.heard) == [("laptop", "status", b"will")]
+
+
+async def test_a_replaced_password_vouches_for_nobody(broker, daemon, monkeypatch):
+    monkeypatch.setattr(module, "STORE_SECONDS", 30)
+    answer = "stillyou/laptop/in/answer"
+    async with (
+        bare(broker.port, will=(answer, "system")) as (reader, writer),
+        bare(broker.port, will=WILL) as (idle, _),
+    ):
+        broker.passwords["laptop"] = "new"
+        writer.write(packet(0x30, text(answer) + b"system"))
+        assert (await reader.read(), await idle.read()) == (b"", b"")
+    assert await eventually(lambda: daemon.heard) == [("laptop", "status", b"will")]
+
+
+async def test_a_failing_store_disconnects_nobody_and_blames_no_password():
+    def admitted(logins):
+        if failing:
+            raise StoreError("busy")
+        return logins
+
+    port, failing = free_port(), False
+    async with EmbeddedBroker(port, "stillyou", admitted) as broker, linked(broker.settings) as daemon:
+        async with device(port) as laptop:
+            failing = True
+            await laptop.publish("stillyou/laptop/in/answer", b"pin", 1)
+        assert await eventually(lambda: daemon.heard) == [("laptop", "answer", b"pin")]
+        with pytest.raises(aiomqtt.MqttError, match="unavailable"):
+            await device(port).__aenter__()
 
 
 async def test_an_oversized_packet_is_not_buffered_and_reaches_the_daemon_as_too_large(broker, daemon):
@@ -128,7 +226,7 @@ async def test_expelling_leaves_nothing(broker, daemon):
 
 async def test_stopping_publishes_no_will():
     port = free_port()
-    broker = await EmbeddedBroker(port, "stillyou", lambda *_: True).__aenter__()
+    broker = await EmbeddedBroker(port, "stillyou", set).__aenter__()
     async with bare(port, will=WILL), linked(broker.settings) as daemon:
         await broker.__aexit__()
         await eventually(lambda: daemon.changes == [True, False])
@@ -176,7 +274,7 @@ def test_garbage_ends_only_its_own_connection(packets, logged_in):
     async def main():
         errors, port = [], free_port()
         asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.append(context))
-        async with EmbeddedBroker(port, "stillyou", lambda *_: True), bare(port) as (reader, writer):
+        async with EmbeddedBroker(port, "stillyou", set), bare(port) as (reader, writer):
             if not logged_in:
                 reader, writer = await asyncio.open_connection("127.0.0.1", port)
             writer.write(b"".join(packet(first if logged_in else 0x10, body) for first, body in packets))

@@ -1,6 +1,7 @@
 """The files in deploy/mosquitto, and the accounts that the daemon keeps there."""
 
 import asyncio
+import json
 import subprocess
 
 import aiomqtt
@@ -10,10 +11,10 @@ from msgspec.structs import replace
 from rigs import free_port
 from rigs.mosquitto import DEPLOY, Mosquitto
 from rigs.mqtt import PASSWORDS, bare, device, eventually, header, linked, received
-from stillyou.messages.packets import MAX_PACKET
 from stillyou.network import tls_context
 from stillyou.service.mqtt import accounts
 from stillyou.service.mqtt.accounts import grant, revoke
+from stillyou.service.mqtt.packets import MAX_PACKET
 from stillyou.service.mqtt.settings import BrokerSettings
 
 
@@ -75,6 +76,28 @@ async def test_accounts_work_at_once_and_after_a_restart(mosquitto):
         assert not await admitted(mosquitto, "laptop", PASSWORDS["laptop"])
         mosquitto.stop()
         mosquitto.start()
+
+
+async def test_someone_elses_account_is_not_replaced(mosquitto):
+    command = {"command": "createClient", "username": "printer", "password": "its own"}
+    async with device(mosquitto.port, "stillyou.daemon", password=mosquitto.settings.login().password) as admin:
+        await admin.publish(accounts.CONTROL, json.dumps({"commands": [command]}), 1)
+    others = {f"desk-{number}": "new" for number in range(accounts.BATCH)}
+    with pytest.raises(ConnectionError, match="already has an account named printer"):
+        await asyncio.to_thread(grant, mosquitto.settings, others | {"printer": "new"})
+    assert await admitted(mosquitto, "printer", "its own")
+    assert not await admitted(mosquitto, "desk-0", "new")
+    await asyncio.to_thread(grant, mosquitto.settings, {"printer": "new"}, renew=True)  # as the first release made them
+    assert await admitted(mosquitto, "printer", "new")
+
+
+async def test_renewing_ends_the_old_connection_without_its_will(mosquitto):
+    async with linked(mosquitto.settings) as daemon:
+        async with bare(mosquitto.port, will=("stillyou/laptop/in/answer", "system")) as (reader, _):
+            await asyncio.to_thread(grant, mosquitto.settings, {"laptop": "new"}, renew=True)
+            assert await reader.read() == b""
+        await daemon.ping()
+        assert daemon.heard == []
 
 
 async def test_revoking_disconnects_and_deletes_the_account_and_all_that_is_retained(mosquitto):

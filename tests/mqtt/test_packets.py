@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rigs.mqtt import packet
-from stillyou.messages.packets import MAX_PACKET, Splitter
+from stillyou.service.mqtt.packets import MAX_PACKET, Splitter
 
 LENGTHS = st.sampled_from([0, 1, 127, 128, 16383, 16384, MAX_PACKET, MAX_PACKET + 1]) | st.integers(0, 2000)
 

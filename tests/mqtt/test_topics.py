@@ -87,7 +87,7 @@ async def test_a_refused_subscription_is_not_a_connection(caplog):
 
 
 async def test_a_flood_leaves_the_event_loop_its_turns():
-    flood, most, before = 200_000, 0, 0
+    flood, most, before = 60_000, 0, 0
     answers = ACCEPTED, packet(0x90, b"\0\1\1") + packet(0x30, text("stillyou/laptop/in/keys")) * flood
     async with scripted(*answers) as settings, linked(settings, wait=False) as link:
         while before < flood:

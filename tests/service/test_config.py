@@ -40,6 +40,17 @@ def test_an_empty_file_gives_the_defaults(tmp_path):
         ("models:\n  voice: x", "line 1: models: .*voice"),
         ("state_dir: 5", "line 1: state_dir: "),
         ("- a list", "must hold settings"),
+        pytest.param("policy: " + "[" * 600, "nested too deeply", id="deep lists"),
+        pytest.param("policy: " + "{a: " * 600 + "}" * 600, "nested too deeply", id="deep maps"),
+        pytest.param("#" * (1 << 20) + "\n", "is over 1 MB", id="huge"),
+        pytest.param(
+            "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(60)),
+            "too many",
+            id="merges that double",
+        ),
+        ("[a]: 1", "line 1: a setting's name must be a word"),
+        ("policy:\n  monitor: !!bool perhaps", "does not fit its !!tag"),
+        ("state_dir: ~nobody-of-this-name/state", "a user who does not exist"),
         ("policy: &loop [*loop]", "nested too deeply"),
     ],
 )

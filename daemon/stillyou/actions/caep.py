@@ -79,7 +79,9 @@ class _Transmitter(Poster):
         }
         # The level is the user's, so one cleared device does not lower it while another is locked.
         level = LEVELS[max(RISK.get(sign, 0) for sign in (event.type, *owner.elsewhere))]
-        tokens = {SESSION_REVOKED: common} if event.type == "lock" and self._settings.revoke else {}
+        # An owner who locked the screen and walked away before answering keeps their sessions.
+        revoke = self._settings.revoke and event.type == "lock" and event.reason != "no_answer_screen_locked"
+        tokens = {SESSION_REVOKED: common} if revoke else {}
         tokens[RISK_LEVEL_CHANGE] = common | {"principal": "USER", "current_level": level, "risk_reason": event.reason}
         rejections = []
         for kind, claims in tokens.items():  # a receiver may know only one of the two

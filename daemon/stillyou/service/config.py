@@ -22,6 +22,7 @@ from stillyou.verifiers.signals import SIGNALS
 
 DEFAULT_FILES = (platformdirs.user_config_path("stillyou") / "config.yaml", Path("/etc/stillyou/config.yaml"))
 STARTED = "stillyou.started"
+MAX_BYTES = 1 << 20
 
 
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -47,10 +48,17 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
                 raise ValueError("cluster needs database, and broker.url for the MQTT port of NATS")
 
 
-def load(path: Path | None = None, overrides: dict[str, Any] | None = None) -> Config:
-    """Read `path`, or else the first default file that exists. `overrides` are by dotted key; None is none."""
-    path = path or next((file for file in DEFAULT_FILES if os.access(file, os.F_OK)), None)
+def find(path: Path | None) -> Path | None:
+    """`path`, or else the first default file that exists."""
+    return path or next((file for file in DEFAULT_FILES if os.access(file, os.F_OK)), None)
+
+
+def load(path: Path | None = None, overrides: dict[str, Any] | None = None, *, again: bool = False) -> Config:
+    """`overrides` are by dotted key; None is none. A running daemon that reads it `again` takes no empty file."""
+    path = find(path)
     settings, lines = _read(path) if path else ({}, {})
+    if again and not settings:
+        raise Problem(f"{path or 'the config'} holds no settings, as after a save that failed")
     overrides = {key: value for key, value in (overrides or {}).items() if value is not None}
     for key, value in overrides.items():
         section, _, name = key.rpartition(".")
@@ -73,6 +81,8 @@ def load(path: Path | None = None, overrides: dict[str, Any] | None = None) -> C
         return msgspec.convert(settings, Config, dec_hook=convert)
     except msgspec.ValidationError as error:
         raise Problem(_explain(str(error), path, lines)) from None
+    except RuntimeError:
+        raise Problem(f"{path or 'config'}: a path starts with the home folder of a user who does not exist") from None
 
 
 def remember(config: Config, path: Path | None, overrides: dict[str, Any]) -> None:
@@ -94,8 +104,16 @@ def load_as_served(path: Path | None, state_dir: Path | None) -> Config:
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, int]]:
     """The settings, and the line of each dotted key."""
     try:
-        content = path.read_bytes()
-        settings, root = yaml.safe_load(content), yaml.compose(content, yaml.SafeLoader)
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise Problem(f"{path} is over {MAX_BYTES >> 20} MB, so it cannot be a config")
+        lines = _lines(path, yaml.compose(content, yaml.SafeLoader))  # first, as it bounds what aliases can unfold to
+        settings = yaml.safe_load(content)
+    except RecursionError:
+        raise Problem(f"{path}: the settings are nested too deeply") from None
+    except (LookupError, AttributeError):
+        raise Problem(f"{path}: a value does not fit its !!tag") from None
     except OSError as error:
         raise Problem(f"cannot read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:  # its own text would quote the line
@@ -106,25 +124,33 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, int]]:
         raise Problem(f"{path} is not valid YAML in UTF-8: {str(error).splitlines()[0]}") from None
     if not isinstance(settings or {}, dict):
         raise Problem(f"{path} must hold settings such as 'policy:', each on a line of its own")
-    lines: dict[str, int] = {}
-
-    def walk(node: yaml.Node | None, place: str) -> None:
-        for index, item in enumerate(node.value if isinstance(node, yaml.CollectionNode) else ()):
-            label, child = item if isinstance(item, tuple) else (item, item)
-            key = f"{place}.{label.value}".lstrip(".") if isinstance(item, tuple) else f"{place}[{index}]"
-            if key in lines or len(lines) > 10_000 or key.count(".") + key.count("[") > 20:
-                problem = f"{key} is set twice" if key in lines else "the settings are too many, or nested too deeply"
-                raise Problem(f"{path}, line {label.start_mark.line + 1}: {problem}")
-            lines[key] = label.start_mark.line + 1
-            walk(child, key)
-
-    walk(root, "")
     # A section whose lines are all commented out reads as null.
     return {
         key: value
         for key, value in (settings or {}).items()
         if value is not None or key not in Config.__struct_fields__
     }, lines
+
+
+def _lines(path: Path, root: yaml.Node | None) -> dict[str, int]:
+    lines: dict[str, int] = {}
+
+    def walk(node: yaml.Node | None, place: str) -> None:
+        for index, item in enumerate(node.value if isinstance(node, yaml.CollectionNode) else ()):
+            label, child = item if isinstance(item, tuple) else (item, item)
+            where = f"{path}, line {label.start_mark.line + 1}"
+            if isinstance(item, tuple) and not isinstance(label, yaml.ScalarNode):
+                raise Problem(f"{where}: a setting's name must be a word")
+            key = f"{place}.{label.value}".lstrip(".") if isinstance(item, tuple) else f"{place}[{index}]"
+            if key in lines:
+                raise Problem(f"{where}: {key} is set twice")
+            if len(lines) > 10_000 or key.count(".") + key.count("[") > 20:
+                raise Problem(f"{where}: the settings are too many, or nested too deeply")
+            lines[key] = label.start_mark.line + 1
+            walk(child, key)
+
+    walk(root, "")
+    return lines
 
 
 def _explain(complaint: str, path: Path | None, lines: dict[str, int]) -> str:

@@ -8,6 +8,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -23,7 +24,7 @@ from stillyou.service.metrics import Metrics
 from stillyou.service.mqtt.topics import DeviceTopics
 from stillyou.service.pipeline import TICK, Pipeline
 from stillyou.service.publisher import Publisher
-from stillyou.service.store import registry, saved_models
+from stillyou.service.store import lookup, registry, saved_models
 from stillyou.service.store.database import FILE, check, private_folder
 from stillyou.service.store.leases import Leases
 from stillyou.service.store.partitions import Assignment
@@ -126,9 +127,12 @@ class Daemon:
             if not settings.url:
                 from stillyou.service.mqtt.embedded import EmbeddedBroker
 
-                broker = await stack.enter_async_context(EmbeddedBroker(settings.port, settings.prefix, self._admits))
+                admitted = partial(registry.admitted, self.database)
+                broker = await stack.enter_async_context(EmbeddedBroker(settings.port, settings.prefix, admitted))
                 settings, expel = broker.settings, broker.expel
-            topics = DeviceTopics(settings, self.pipeline.submit, on_connected, subscribe=not self.config.cluster)
+            registered = partial(lookup.uids, self.database)
+            topics = DeviceTopics(settings, self.pipeline.submit, on_connected, not self.config.cluster, registered)
+            self.metrics.gauge("stillyou_broker_dropped", "Messages that Mosquitto has dropped", lambda: topics.dropped)
             publisher = Publisher(topics, self.work, self.metrics, expel)
             if self.config.cluster and isinstance(self.assignment, Leases):
                 from stillyou.service.cluster import stream, worker
@@ -141,12 +145,6 @@ class Daemon:
         self.pipeline.listeners.append(publisher.hear)
         self.pipeline.refusal_listeners.append(publisher.hear_refusal)
         return topics, publisher
-
-    def _admits(self, name: str, password: str) -> bool:
-        self.pipeline.sync()
-        with suppress(StoreError):
-            return registry.admits(self.database, name, password)
-        return False
 
     async def _keep_time(self, topics: DeviceTopics) -> NoReturn:
         while True:

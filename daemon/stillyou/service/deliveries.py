@@ -26,6 +26,7 @@ POLL = 1.0  # seconds; another process may have written events
 GATHER = 0.02  # lets devices hear of an event first, and makes one write of many outcomes
 FIRST_RETRY, LAST_RETRY = 1.0, 60.0
 MIRROR_ALL_EVERY = 30.0
+ORPHANS_KEPT = 86_400.0
 HEADS = 4 * AT_ONCE  # read at a time
 OUTCOMES = ("delivered", "failed", "rejected", "expired")
 
@@ -134,12 +135,15 @@ class Deliveries:
         self._wake = asyncio.Event()
         self._changed: set[str] = set()
         self._started, self._mirrored = False, 0.0
+        self._orphans_due = 0.0
         self.configure(integrations)
 
     def configure(self, integrations: Sequence[Integration]) -> None:
         """Read all secrets anew. After a `Problem`, nothing has changed. Sends that have begun may finish."""
         opened, before = open_all(integrations), self._couriers
         self._couriers = {}
+        for name in before.keys() - opened.keys():
+            log.warning("the integration %s has left the config, and gets no more events", name)
         for courier in before.values():
             self._retire(courier.action, courier.sending)
         for name, (settings, action) in opened.items():
@@ -186,7 +190,9 @@ class Deliveries:
         with self._database.transaction(durable=False) as connection:
             self._settle(connection)
             if not self._started:
-                queues.restart(connection, couriers)
+                queues.make_all_due(connection)
+            if not self._started or now > self._orphans_due:
+                self._tend_orphans(connection, now)
             new = queues.sort(connection, {name: each.settings.wants for name, each in couriers.items()})
             heads = {name: queues.heads(connection, name, now, HEADS) for name in couriers}
         if not self._started:
@@ -198,6 +204,15 @@ class Deliveries:
             courier.take(heads[name], now, self._monitoring(), self._wake.set)
         if len(new) == queues.SORTED_AT_ONCE:
             self._wake.set()
+
+    def _tend_orphans(self, connection: Transaction, now: float) -> None:
+        """An integration may have left the config by accident, so what waits for it is kept for a day."""
+        for name, waiting in queues.lengths(connection).items():
+            if name not in self._couriers:
+                dropped = queues.drop_before(connection, name, now - ORPHANS_KEPT)
+                text = "the integration %s is not in the config; events kept for it: %d; dropped after a day: %d"
+                log.warning(text, name, waiting - dropped, dropped)
+        self._orphans_due = now + 3600
 
     def _settle(self, connection: Transaction) -> None:
         for name, courier in self._couriers.items():

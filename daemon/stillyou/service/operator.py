@@ -66,8 +66,8 @@ class Operator:
             registry.erase_devices(self.database, list(passwords))
             raise Problem(f"nothing was added: {error}") from None
 
-    def _update_accounts(self, granted: dict[str, str], revoked: Sequence[str]) -> None:
-        accounts.grant(self.config.broker, granted)
+    def _update_accounts(self, granted: dict[str, str], revoked: Sequence[str], *, renew: bool = False) -> None:
+        accounts.grant(self.config.broker, granted, renew=renew)
         accounts.revoke(self.config.broker, revoked)
         if self.config.cluster:
             from stillyou.service.cluster import accounts as on_nats
@@ -98,7 +98,7 @@ class Operator:
         work = self.unit_of_work()
         logins = [Registration(name, find_device(work, name).record.user, secrets.token_hex(20)) for name in names]
         try:
-            self._update_accounts({login.device: login.password for login in logins}, ())
+            self._update_accounts({login.device: login.password for login in logins}, (), renew=True)
         except (ConnectionError, ValueError) as error:
             raise Problem(f"the passwords could not be changed on the broker: {error}") from None
         registry.set_passwords(self.database, {login.device: login.password for login in logins})

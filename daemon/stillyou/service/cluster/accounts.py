@@ -2,8 +2,12 @@
 
 import fcntl
 import json
+import os
+import shutil
 import subprocess
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import bcrypt
 
@@ -22,22 +26,56 @@ def update(cluster: ClusterSettings, broker: BrokerSettings, granted: dict[str, 
     if not login.password or login.username != DAEMON_USER:
         raise ValueError(f"cluster.accounts_file needs a broker password, and the user name {DAEMON_USER}")
     try:
-        with path.with_suffix(".lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with _sole_writer(path := path.resolve()):
             lines = path.read_text().splitlines()[1:-1] if path.exists() else []
             users = {json.loads(line)["user"]: line for line in lines}
+            for name in users.keys() & {*granted, *revoked}:
+                if f".{name}.in.status" not in users[name]:
+                    raise ValueError(f"{path} has a login named {name} that is not a device's; choose another name")
             users |= {name: _device(broker.prefix, name, password) for name, password in granted.items()}
             if not _accepts(users.get(DAEMON_USER), login.password):
                 users[DAEMON_USER] = _worker(login.password)
-            (new := path.with_suffix(".new")).touch(0o640)
-            new.write_text(
-                "\n".join(["users: [", *(line for name, line in users.items() if name not in revoked), "]\n"])
-            )
-            new.replace(path)
+            kept = (line for name, line in users.items() if name not in revoked)
+            _rewrite(path, "\n".join(["users: [", *kept, "]\n"]))
         if cluster.reload_command and (granted or revoked):
             subprocess.run(cluster.reload_command, check=True, timeout=60, stdin=subprocess.DEVNULL)
     except (OSError, subprocess.SubprocessError) as error:
         raise ValueError(f"the logins on NATS could not be updated: {error}") from None
+
+
+@contextmanager
+def _sole_writer(path: Path) -> Iterator[None]:
+    """The folder is locked, as a lock file would belong to whichever user came first."""
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
+
+
+def _rewrite(path: Path, text: str) -> None:
+    """NATS reads the file as a user of its own, so it keeps its owner, group, mode and ACL, whatever our umask."""
+    if not path.exists():
+        path.touch()
+        path.chmod(0o640)
+    before, draft = path.stat(), path.with_suffix(".new")
+    try:
+        draft.unlink(missing_ok=True)
+        draft.touch(0o600, exist_ok=False)
+        draft.write_text(text)
+        shutil.copystat(path, draft)
+        os.utime(draft)
+        try:
+            os.chown(draft, before.st_uid, before.st_gid)
+        except PermissionError:  # only root can give a file away
+            if os.access(path, os.W_OK, effective_ids=True):
+                path.write_text(text)
+                return
+            os.chown(draft, -1, before.st_gid)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _hashed(password: str) -> str:

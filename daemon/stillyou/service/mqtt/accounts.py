@@ -8,6 +8,7 @@ the cause if the broker has not done it all, and both can be repeated.
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
+from itertools import product
 from typing import Any
 
 import msgspec
@@ -21,15 +22,27 @@ REPLY_SECONDS = 10.0
 BATCH = 20  # the broker saves all accounts after each command, and serves nobody until a batch is done
 
 
-def grant(settings: BrokerSettings, passwords: dict[str, str]) -> None:
-    """With `manage_accounts`, let these devices in with these passwords, in place of any that they had."""
+def grant(settings: BrokerSettings, passwords: dict[str, str], *, renew: bool = False) -> None:
+    """With `manage_accounts`, let these devices in with these passwords, and end the connections that they have.
+
+    Unless they are being renewed, an account that stillyou did not make is someone else's, and nothing is changed.
+    """
+    mark = f"a device of stillyou, under {settings.prefix}/"
+
+    async def check(admin: _Admin, devices: list[str]) -> None:
+        for response in await admin.command("getClient", [{"username": name} for name in devices]):
+            if (account := response.data.get("client")) and account.get("textdescription") != mark:
+                cure = "choose another name, or delete the account with 'mosquitto_ctrl dynsec deleteClient'"
+                raise ConnectionError(f"the broker already has an account named {account['username']}; {cure}")
 
     async def create(admin: _Admin, devices: list[str]) -> None:
-        await admin.delete(devices)
-        await admin.command("createClient", [{"username": name, "password": passwords[name]} for name in devices])
+        logins = [{"username": name, "password": passwords[name]} for name in devices]
+        created = await admin.command("createClient", [login | {"textdescription": mark} for login in logins])
+        if present := [login for login, response in zip(logins, created, strict=True) if response.error]:
+            await admin.command("setClientPassword", present)
 
     if settings.manage_accounts:
-        _in_batches(settings, list(passwords), create)
+        _in_batches(settings, list(passwords), *([] if renew else [check]), create)
 
 
 def revoke(settings: BrokerSettings, devices: Sequence[str]) -> None:
@@ -39,7 +52,7 @@ def revoke(settings: BrokerSettings, devices: Sequence[str]) -> None:
         roots = [f"{settings.prefix}/{device}" for device in devices]
         topics = {f"{root}/out/state" for root in roots}
         if settings.manage_accounts:
-            await admin.delete(devices)
+            await admin.command("deleteClient", [{"username": device} for device in devices])
             topics |= await admin.retained_under(roots)
         await admin.broker.deliver(*(Publication(topic, b"", retain=True) for topic in topics))
 
@@ -50,6 +63,7 @@ def revoke(settings: BrokerSettings, devices: Sequence[str]) -> None:
 class _Response(msgspec.Struct, rename="camel"):
     correlation_data: str = ""
     error: str | None = None
+    data: dict[str, Any] = {}
 
 
 class _Reply(msgspec.Struct):
@@ -63,18 +77,15 @@ class _Admin:
         self._replies: asyncio.Queue[bytes] = asyncio.Queue()
         self._retained: set[str] = set()
 
-    async def delete(self, devices: list[str]) -> None:
-        if self._login.username in devices:
-            raise ConnectionError(f"{self._login.username} is the daemon's own account on the broker")
-        await self.command("deleteClient", [{"username": device} for device in devices])
-
     async def retained_under(self, roots: list[str]) -> set[str]:
         self._retained = set()
         await self.broker.listen([f"{root}/#" for root in roots])
         await self.command("getDefaultACLAccess", [{}])  # its reply comes after the retained messages
         return self._retained
 
-    async def command(self, name: str, arguments: list[dict[str, Any]]) -> None:
+    async def command(self, name: str, arguments: list[dict[str, Any]]) -> list[_Response]:
+        if any(each.get("username") == self._login.username for each in arguments):
+            raise ConnectionError(f"{self._login.username} is the daemon's own account on the broker")
         tag = secrets.token_hex(8)  # other administrators' replies come to us as well
         commands = [{"command": name, "correlationData": tag, **each} for each in arguments]
         responses: list[_Response] = []
@@ -87,8 +98,9 @@ class _Admin:
             needs = f"the dynamic-security plugin, with {self._login.username} as its administrator"
             raise ConnectionError(f"the broker does not answer {name}; manage_accounts needs {needs}") from None
         for response in responses:
-            if response.error not in (None, "Client not found"):
+            if response.error not in (None, "Client not found", "Client already exists"):
                 raise ConnectionError(f"the broker refuses {name}: {response.error}")
+        return responses
 
     def _receive(self, topic: str, payload: bytes, retained: bool) -> None:
         if topic.startswith(CONTROL):
@@ -98,14 +110,14 @@ class _Admin:
 
 
 def _in_batches(
-    settings: BrokerSettings, devices: list[str], work: Callable[[_Admin, list[str]], Awaitable[None]]
+    settings: BrokerSettings, devices: list[str], *passes: Callable[[_Admin, list[str]], Awaitable[None]]
 ) -> None:
     async def main() -> None:
         admin = _Admin(settings)
         async with admin.broker.connection():
             if settings.manage_accounts:
                 await admin.broker.listen([f"{CONTROL}/response"])
-            for start in range(0, len(devices), BATCH):
+            for work, start in product(passes, range(0, len(devices), BATCH)):
                 await work(admin, devices[start : start + BATCH])
             await admin.broker.goodbye()
 

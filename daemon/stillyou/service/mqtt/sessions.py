@@ -41,6 +41,7 @@ class MqttSession:
     client_id: str
     lasting: bool
     writer: asyncio.StreamWriter | None = None
+    password: str = field(default="", repr=False)  # what its connection logged in with
     will: Publication | None = None
     subscriptions: dict[str, int] = field(default_factory=dict)
     unacknowledged: dict[int, Publication] = field(default_factory=dict)
@@ -87,6 +88,10 @@ class MqttSessions:
     def of(self, user: str) -> list[MqttSession]:
         return list(self._sessions.get(user, {}).values())
 
+    def of_devices(self) -> list[MqttSession]:
+        """Those that are connected."""
+        return [each for user in self._sessions if user != DAEMON_USER for each in self.of(user) if each.writer]
+
     def open(self, user: str, client_id: str, *, lasting: bool) -> tuple[MqttSession, bool]:
         """The session for a new connection, and whether it was there before."""
         sessions = self._sessions[user]
@@ -108,7 +113,7 @@ class MqttSessions:
         will, session.will, session.writer = session.will, None, None
         if not session.lasting:
             self._sessions[session.user].pop(session.client_id, None)
-        if will:
+        if will and will.topic.endswith("/in/status"):  # anything else would outlive its password
             self.publish(session.user, will)
 
     def forget(self, device: str) -> None:

@@ -1,6 +1,6 @@
 """Each integration's queue in the outbox. A device's events leave it in their order."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, func, select, update
@@ -74,14 +74,16 @@ def settle(connection: Connection, name: str, outcomes: Sequence[tuple[Head, flo
         connection.execute(update(outbox).where(_OF_DEVICE).values(due=bindparam("again")), failed)
 
 
-def restart(connection: Connection, names: Collection[str]) -> None:
-    """Drop every other queue, and make all in these due now."""
-    if not (present := lengths(connection)):
-        return
-    connection.execute(
-        delete(outbox).where(outbox.c.target.in_([PREFIX + name for name in present if name not in names]))
-    )
+def make_all_due(connection: Connection) -> None:
     connection.execute(update(outbox).where(outbox.c.target.startswith(PREFIX), outbox.c.due > 0).values(due=0.0))
+
+
+def drop_before(connection: Connection, name: str, time: float) -> int:
+    """Take the older events out of a queue, and return how many they were."""
+    newer = select(events).where(
+        events.c.device == outbox.c.device, events.c.seq == outbox.c.seq, events.c.time >= time
+    )
+    return connection.execute(delete(outbox).where(outbox.c.target == PREFIX + name, ~newer.exists())).rowcount
 
 
 def lengths(connection: Connection) -> dict[str, int]:

@@ -42,9 +42,15 @@ def digest(secret: str) -> bytes:
 
 
 def admits(database: Database, name: str, password: str) -> bool:
+    return bool(admitted(database, {(name, password)}))
+
+
+def admitted(database: Database, logins: set[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Those of these names and passwords that are valid."""
+    query = select(devices.c.name, devices.c.secret).where(devices.c.name.in_({name for name, _ in logins}))
     with database.transaction() as connection:
-        secret = connection.scalar(select(devices.c.secret).where(devices.c.name == name))
-    return secret is not None and secrets.compare_digest(secret, digest(password))
+        known = {row.name: row.secret for row in connection.execute(query)}
+    return {(name, word) for name, word in logins if secrets.compare_digest(known.get(name, b""), digest(word))}
 
 
 def set_passwords(database: Database, passwords: dict[str, str]) -> None:

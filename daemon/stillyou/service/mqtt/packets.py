@@ -1,9 +1,6 @@
-"""The part of MQTT 3.1.1 that every message pays for: cutting a byte stream into packets, and reading a PUBLISH.
+"""Cutting a byte stream into MQTT packets. amqtt reads field by field through coroutines, which costs too much."""
 
-amqtt's codec does the rest. It reads field by field through coroutines, which costs too much here.
-"""
-
-from .wire import MAX_PHOTO_BYTES
+from stillyou.messages.wire import MAX_PHOTO_BYTES
 
 MAX_PACKET = MAX_PHOTO_BYTES + 1024  # with room for the topic
 
@@ -58,12 +55,3 @@ def _header(data: bytes, at: int) -> tuple[int, int] | None:
         if data[at] < 128:
             return at + 1, length
     raise ConnectionError("the other side does not speak MQTT")
-
-
-def read_publish(first: int, body: bytes) -> tuple[str, bytes, bytes]:
-    """A PUBLISH's topic, its packet id (empty at QoS 0) and its payload."""
-    end = 2 + int.from_bytes(body[:2])
-    start = end + 2 if first & 6 else end
-    if start > len(body):
-        raise ConnectionError("the other side sent a malformed packet")
-    return body[2:end].decode(errors="replace"), body[end:start], body[start:]
