@@ -64,7 +64,7 @@ async def test_what_it_sends(broker, daemon):
         ("keys", {"seq": 1, "code": ["KeyT"], "down": [0], "up": [88]}),
         ("motion", {"seq": 2, "accel": {}}),
         ("rhythm", {"seq": 3, "hops": []}),
-        ("answer", {"seq": 4, "method": "system", "challenge": "abc", "sample": None}),
+        ("answer", {"seq": 4, "method": "system", "challenge": "abc", "sample": None, "learn": False}),
         *[("pause", {"seq": 5, "seconds": 60})] * 2,
         offline("shutdown"),
     ]
