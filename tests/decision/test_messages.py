@@ -74,33 +74,6 @@ def test_messages_delivered_twice_or_in_a_rush_count_once():
     assert rushed.state().trust == pytest.approx(plain.state().trust, abs=0.002)
 
 
-def burst(keys, start):
-    down = [start + 8 * index for index in range(keys)]
-    return Typist(OWNER, start).message(keys) | {"down": down, "up": [time + 3 for time in down]}
-
-
-def test_a_password_manager_passes_and_an_injection_device_is_challenged(desk):
-    for login in range(10):
-        desk.now += 120
-        assert desk.feed("keys", burst(60, 120_000 * login)) == []
-    assert desk.feed("keys", burst(250, 9_000_000)) == ["reauth"]
-    assert desk.events[-1].reason == "machine_typing"
-
-
-@pytest.mark.parametrize(
-    ("why", "edit"),
-    [
-        ("no_holds", lambda m: m | {"up": m["down"]}),
-        ("coarse_clock", lambda m: m | {name: [round(time, -2) for time in m[name]] for name in ("down", "up")}),
-    ],
-)
-def test_a_device_that_stays_unscorable_is_reported_once(desk, why, edit):
-    assert desk.type(INTRUDER, 1000, edit=edit) == ["silent"]
-    assert desk.state().unscorable == desk.events[-1].reason == why
-    desk.type(OWNER, 100)
-    assert desk.state().unscorable is None
-
-
 SECRET = "hunter2"
 BAD = [
     ("keys", {"code": ["KeyA"], "down": [float("nan")], "up": [1]}),

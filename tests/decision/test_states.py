@@ -3,6 +3,7 @@
 import pytest
 
 from rigs.desk import DAY, INTRUDER, OWNER, Desk
+from rigs.hands import Person
 from stillyou import BadMessage, Duration
 from stillyou.decision.evidence import fuse
 
@@ -178,3 +179,20 @@ def test_good_motion_cancels_nothing_and_two_doubts_add_up():
     assert fuse({"keys": (1.1, 0), "motion": (-2.0, 1)}) == 1.1
     assert fuse({"keys": (0.9, 0), "motion": (0.9, 1)}) > 1
     assert fuse({"keys": (0.9, 0), "motion": (0.8, 3600)}) == 0.8
+
+
+@pytest.mark.parametrize("operation", ["reset", "set_method"])
+def test_a_reset_or_a_new_method_ends_the_count_of_failures(operation):
+    desk, owner = Desk(max_failures=1).enrol(), Person(1)
+    samples = [owner.pin("73920461") for _ in range(5)]
+    desk.engine.set_method("laptop", "pin", samples)
+    assert desk.feed(
+        "answer", {"challenge": desk.alarm().challenge.id, "method": "pin", "sample": owner.pin("11112222")}
+    )
+    desk.verify(learn=False)
+    if operation == "reset":
+        desk.engine.reset("laptop", now=desk.now)
+        desk.enrol()
+    else:
+        desk.engine.set_method("laptop", "pin", samples)
+    assert desk.alarm().challenge.methods == ("pin",)
