@@ -134,6 +134,9 @@ class Client:
     async def motion(self, payload: Payload) -> None:
         await self.send("motion", payload)
 
+    async def pointer(self, payload: Payload) -> None:
+        await self.send("pointer", payload)
+
     async def rhythm(self, payload: Payload) -> None:
         await self.send("rhythm", payload)
 

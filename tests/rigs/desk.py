@@ -1,6 +1,7 @@
 """One engine on a clock that follows what simulated people type."""
 
 import stillyou
+from stillyou.demo.hand import Hand
 from stillyou.demo.typist import Typist
 
 OWNER, INTRUDER, THIRD = 0, 1, 2
@@ -23,6 +24,17 @@ class Desk:
             self.feed("keys", edit(message), device)
             if until in self.types(before):
                 break
+        return self.types(before)
+
+    def point(self, style, seconds, device="laptop", until=None, edit=lambda message: message):
+        """Like `type`, with the mouse."""
+        self._sittings += 1
+        hand, end, before = Hand(style, self._sittings), self.now + seconds, len(self.events)
+        hand.clock = 1000 * self.now
+        while self.now < end and until not in self.types(before):
+            message = hand.message(1)
+            self.now = hand.clock / 1000
+            self.feed("pointer", edit(message), device)
         return self.types(before)
 
     def feed(self, kind, payload, device="laptop"):

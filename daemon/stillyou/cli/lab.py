@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Recordings = Annotated[list[Path], typer.Argument(metavar="PATH...", help="CSV or Parquet files, or folders.")]
 KeysModel = Annotated[Path | None, typer.Option(metavar="DIR", help="A typing model, in place of the shipped one.")]
 MotionModel = Annotated[Path | None, typer.Option(metavar="DIR", help="A motion model, in place of the shipped one.")]
+PointerModel = Annotated[Path | None, typer.Option(metavar="DIR", help="A pointer model, in place of the shipped one.")]
 Columns = Annotated[
     list[str] | None,
     typer.Option("--column", metavar="NAME=HEADING", help="The heading of one of our columns. Repeat it for others."),
@@ -72,6 +73,7 @@ def replay(
     codes: Codes = None,
     keys_model: KeysModel = None,
     motion_model: MotionModel = None,
+    pointer_model: PointerModel = None,
     as_json: AsJson = False,
 ) -> None:
     """Play recordings of a signal into one device, and print what happens. The first person is its owner."""
@@ -79,7 +81,8 @@ def replay(
     from stillyou.lab.replay import line_up, replay
 
     found = [each for path in paths for each in recordings.read_all([path], hints=hints(column, time_unit, codes))]
-    engine = Core(Policy(sensitivity=sensitivity, monitor=monitor), models(keys=keys_model, motion=motion_model))
+    chosen = models(keys=keys_model, motion=motion_model, pointer=pointer_model)
+    engine = Core(Policy(sensitivity=sensitivity, monitor=monitor), chosen)
     (print_json if as_json else _print_timeline)(replay(engine, line_up(found, subject or []), answer=answer))
 
 
@@ -119,6 +122,7 @@ def evaluate(
     codes: Codes = None,
     keys_model: KeysModel = None,
     motion_model: MotionModel = None,
+    pointer_model: PointerModel = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure error rates on recordings of several people: a signal such as typing, PINs, signatures or photos."""
@@ -133,7 +137,7 @@ def evaluate(
         raise Problem(f"the figures would replace {data}, which is no evaluation; choose another --out")
     if scores and output(scores, ".csv", option="--scores").exists() and not recordings.is_scores(scores):
         raise Problem(f"the scores would replace {scores}, which holds something else; choose another --scores")
-    chosen = models(keys=keys_model, motion=motion_model)
+    chosen = models(keys=keys_model, motion=motion_model, pointer=pointer_model)
     found = recordings.read_all(paths, on_stderr, hints(column, time_unit, codes))
     tried: list[Scores] = []
     results = [

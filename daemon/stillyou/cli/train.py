@@ -70,6 +70,18 @@ def motion(
 
 
 @app.command()
+def pointer(paths: Recordings, out: Out, seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0) -> None:
+    """Train the pointer model, and print its error rates on people set aside."""
+    from stillyou.lab import recordings
+    from stillyou.lab.training import pointer
+
+    _claim(out)
+    model, figures = pointer.train(recordings.read(paths, "pointer").table, seed)
+    model.save(out)
+    _print(figures)
+
+
+@app.command()
 def pin(keyboard: Path, touch: Path, out: Out) -> None:
     """Fit the constants of PIN entry to a table from keyboards and one from touch screens."""
     from stillyou.lab import recordings

@@ -39,7 +39,7 @@ def line_up(found: Iterable[Recordings], subjects: list[str]) -> Iterator[Take]:
     people = []
     for kind, table in found:
         if kind not in STUDIES:
-            played = " and ".join(STUDIES)
+            played = ", ".join(STUDIES)
             raise BadMessage("bad_recording", f"replay takes {played}; measure {kind} with `stillyou evaluate`")
         people += [(name, kind, table, rows) for name, rows in by_person(table)]
     known = list(dict.fromkeys(name for name, *_ in people))

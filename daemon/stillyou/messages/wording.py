@@ -23,6 +23,8 @@ TRAITS = {
     "steps_per_minute": Trait("slower steps", "quicker steps", 0, 0.08),
     "bounce": Trait("less bounce", "more bounce", 0.1, 0.25),
     "rotation": Trait("less turning", "more turning", 0.05, 0.25),
+    "pointer_speed": Trait("a slower pointer", "a faster pointer", 50, 0.4),
+    "click_ms": Trait("shorter clicks", "longer clicks", 10, 0.15),
 }
 NOTHING_PLAIN = "no one trait stands out; the finer pattern differs"
 

@@ -7,9 +7,11 @@ from msgspec import Struct
 
 from stillyou.messages.keys import Keys, Rhythm
 from stillyou.messages.motion import Motion, SensorLogger
+from stillyou.messages.pointer import Pointer
 from stillyou.verifiers.keys import KeysSignal
 from stillyou.verifiers.model import Model
 from stillyou.verifiers.motion import MotionSignal
+from stillyou.verifiers.pointer import PointerSignal
 from stillyou.verifiers.signal import Signal
 
 
@@ -36,6 +38,7 @@ SIGNALS: dict[str, SignalSpec] = {
         report_after=120,
         app_topics=("sensor-logger",),
     ),
+    "pointer": SignalSpec("pointer", PointerSignal, {"pointer": Pointer}, learnable=0.4, report_after=300),
 }
 
 SIGNAL_OF = {topic: name for name, spec in SIGNALS.items() for topic in spec.topics}

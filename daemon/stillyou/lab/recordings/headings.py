@@ -36,6 +36,7 @@ _ALIASES = {
     "up": [f"{_TIME}(key)?(up|release|released){_TIME}"],
     "hold": ["(key)?(hold|dwell|duration)(time|duration)?"],
     "event": ["(key)?(event|action)(type|name)?|direction|state|(is)?(pressed|down)|updown", "value", "type"],
+    "kind": ["(mouse|pointer)?(event|action)(type|name)?", "type"],
     "t": ["(event|unix|epoch|elapsed)?(time|timestamp|ts)|datetime|elapsed"],
     **{sensor + axis: [f"({words}){axis}"] for sensor, words in _SENSORS.items() for axis in "xyz"},
 }

@@ -8,12 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stillyou.lab.recordings.tables import AXES
+from stillyou.verifiers.pointer.cutter import PAUSE_MS
 
 
 class Message(NamedTuple):
     payload: dict[str, Any]
     time: float  # of its last row, in milliseconds on the recording's clock
-    size: float  # keys, or seconds of motion
+    size: float  # keys, or seconds
 
 
 def keys(rows: pd.DataFrame, size: int) -> Iterator[Message]:
@@ -48,3 +49,18 @@ def motion(rows: pd.DataFrame, seconds: float) -> Iterator[Message]:
         payload = {sensor: dict(zip("txyz", part.tolist(), strict=True)) for sensor, part in parts.items() if part.size}
         sent = parts["accel"][0]
         yield Message(payload, float(sent[-1]), float(sent[-1] - sent[0] + step) / 1000)
+
+
+def seconds_of_use(times: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Of a pointer, up to each event."""
+    return np.asarray(np.diff(times, prepend=times[:1]).clip(0, PAUSE_MS).cumsum() / 1000)
+
+
+def pointer(rows: pd.DataFrame, seconds: float) -> Iterator[Message]:
+    """So many seconds of use at a time."""
+    columns = {name: rows[name].to_numpy() for name in ("t", "x", "y", "kind", "button") if name in rows}
+    used, start = seconds_of_use(columns["t"]), 0
+    for end in (np.flatnonzero(np.diff(used // seconds, append=np.inf)) + 1).tolist():
+        payload = {name: column[start:end].tolist() for name, column in columns.items()}
+        yield Message(payload, payload["t"][-1], float(used[end - 1] - used[max(start - 1, 0)]))
+        start = end

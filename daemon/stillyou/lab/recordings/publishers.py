@@ -12,7 +12,7 @@ from stillyou.lab.recordings.cells import numbers, refuse
 
 Converter = Callable[[pd.DataFrame], pd.DataFrame]
 
-TEXTS = ("downevent", "subject")
+TEXTS = ("downevent", "subject", "button", "state")
 SVC2004 = re.compile(r"U(\d+)S(\d+)\.txt", re.IGNORECASE)
 SVC2004_GENUINE = 20
 _CMU_KEYS = ("period", *"tie", "five", "shift.r", *"oanl", "return")
@@ -46,10 +46,22 @@ def _cmu(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def _sapimouse(table: pd.DataFrame) -> pd.DataFrame:
+    """The wheel's rows say Up or Down."""
+    kinds = table["state"].mask(table["button"].str.lower() == "scroll", "wheel")
+    return table[["x", "y", "button"]].assign(t=table["client_timestamp"], kind=kinds)
+
+
+def _balabit(table: pd.DataFrame) -> pd.DataFrame:
+    return _sapimouse(table.assign(client_timestamp=1000 * numbers(table, ["client_timestamp"])["client_timestamp"]))
+
+
 _BY_HEADER: dict[str, Converter] = {
     "participant_id test_section_id press_time release_time keycode": _aalto,
     "downtime uptime downevent": _klicke,
     "subject sessionindex rep h.period": _cmu,
+    "record_timestamp client_timestamp button state x y": _balabit,
+    "client_timestamp button state x y": _sapimouse,
 }
 
 

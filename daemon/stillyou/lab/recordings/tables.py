@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stillyou.lab.hints import Hints
-from stillyou.lab.recordings import headings, presses
+from stillyou.lab.recordings import headings, pointers, presses
 from stillyou.lab.recordings.cells import MISSING, instants, labels, numbers, refuse, refuse_rows, texts
 from stillyou.lab.recordings.headings import TIME_UNITS, UNITS, standing_for
 from stillyou.lab.recordings.keycodes import key_codes
@@ -21,7 +21,7 @@ UNIX_MS = 1e11  # a clock beyond this counts from 1970
 AXES = {sensor: [sensor[0] + axis for axis in "xyz"] for sensor in SENSORS}  # "accel": ax, ay, az
 
 LABELS = ("subject", "session", "activity", "entry", "sample")
-TEXTS = (*LABELS, "text", "code", "event", "sensor", "genuine", "day")
+TEXTS = (*LABELS, "text", "code", "event", "sensor", "genuine", "day", "kind", "button")
 TIMES = ("t", "down", "up", "hold")
 MAY_BE_EMPTY = {"up", "hold", *AXES["accel"]}  # of the columns that are needed
 RUN = 8  # rows; a column that keeps each value for so long may name people
@@ -54,6 +54,7 @@ LAYOUTS = (
     Layout("motion", "t ax ay az", "gx gy gz mx my mz session day activity", 25, sorts=True),
     Layout("motion", "sensor t x y z", "session day activity", 25, sorts=True),
     Layout("signature", "sample t x y", "genuine session pressure stroke", 15, "sample"),
+    Layout("pointer", "t x y kind", "button session day", 15),
 )
 OF_KIND = {layout.kind: layout for layout in reversed(LAYOUTS)}  # the first of each
 NAMES = list(dict.fromkeys(name for layout in LAYOUTS for name in layout.names))
@@ -175,6 +176,8 @@ def _typed(column: pd.Series) -> pd.Series:
             values = texts(column).str.lower().map(known)
             refuse_rows(values.isna(), f"{column.name} must be one of {', '.join(known)}")
             return values
+        case "kind" | "button":
+            return pointers.numbered(column)
         case "day":
             return _days(labels(column))
     return labels(column)
