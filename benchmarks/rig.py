@@ -91,7 +91,7 @@ def enrol(operator, count, kind):
     work = operator.unit_of_work()
     for device in map(work.device, names):
         give_profile(device, kind)
-    work.commit(list(work.engine.devices.values()))
+    work.commit(list(work.core.devices.values()))
     return names
 
 

@@ -7,7 +7,7 @@ from rigs import program
 from rigs.cluster import postgresql
 from rigs.integrations import Post
 from rigs.receiver import Receiver
-from stillyou.service import deliveries
+from stillyou.service import courier, deliveries
 
 
 @pytest.fixture
@@ -18,8 +18,10 @@ def receiver():
 
 @pytest.fixture
 def post(request, tmp_path, monkeypatch):
-    for name, seconds in {"POLL": 0.05, "FIRST_RETRY": 0.05, "LAST_RETRY": 0.2, "MIRROR_ALL_EVERY": 0.2}.items():
+    for name, seconds in {"POLL": 0.05, "MIRROR_ALL_EVERY": 0.2}.items():
         monkeypatch.setattr(deliveries, name, seconds)
+    for name, seconds in {"FIRST_RETRY": 0.05, "LAST_RETRY": 0.2, "REST": 0.05}.items():
+        monkeypatch.setattr(courier, name, seconds)
     with postgresql() if getattr(request, "param", None) == "postgresql" else nullcontext() as database:
         yield (post := Post(tmp_path, database))
         post.operator.database.close()

@@ -9,6 +9,7 @@ from sqlalchemy import delete, update
 
 from rigs.desk import DAY, INTRUDER, OWNER, Desk
 from rigs.tables import lines, run
+from stillyou.decision.engine import Engine
 from stillyou.decision.rates import rate
 from stillyou.service import clock, config
 from stillyou.service.errors import NotFound
@@ -29,13 +30,16 @@ def operator(tmp_path):
 def pilot(operator):
     """The laptop has raised three alarms. Returns their numbers."""
     work = operator.unit_of_work()
-    laptop, desk = work.device("laptop"), Desk(work.engine)
+    engine = Engine()
+    engine._core = work.core
+    laptop, desk = work.device("laptop"), Desk(engine)
     desk.now = clock.now()
     desk.enrol().type(OWNER, 500)
     for _ in range(3):
         desk.alarm(style=INTRUDER)
         desk.wait(120)
-    work.engine.journal.events += desk.events
+        engine.reauthenticated("laptop", now=desk.now)
+    work.core.journal.events += desk.events
     work.commit([laptop])
     return [event.seq for event in desk.events if event.type == "reauth"]
 

@@ -60,5 +60,4 @@ class Post:
         return self.metrics.registry.get_sample_value("stillyou_deliveries_total", labels)
 
     def waiting(self):
-        with self.operator.database.transaction() as connection:
-            return queues.lengths(connection)
+        return queues.lengths(self.operator.database)

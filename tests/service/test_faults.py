@@ -115,16 +115,16 @@ def disk_full(daemon):
 
 
 @pytest.mark.parametrize("fault", [database_busy, disk_full])
-def test_what_cannot_be_saved_is_told_later_and_once(tmp_path, fault):
+def test_what_cannot_be_saved_is_told_at_once_and_saved_later(tmp_path, fault):
     with Daemon(tmp_path) as daemon:
         laptop = enrolled(daemon)
         daemon.settle()
         with fault(daemon):
             laptop.send("keys", Typist(1).message(500))
+            laptop.wait("lock")
             until(lambda: daemon.metric("stillyou_store_failing"))
-            time.sleep(1)
-            assert (laptop.types(), daemon.get("/healthz")[0]) == (["enrolled"], 200)
-        laptop.wait("lock")
+            assert (laptop.state["state"], stored(daemon).state) == ("locked", "trusted")
+        daemon.settle()
         daemon.kill()
         assert [event["type"] for event in laptop.events] == ["enrolled", "reauth", "lock"]
         assert stored(daemon).state == "locked"

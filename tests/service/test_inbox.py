@@ -1,17 +1,18 @@
-from stillyou.service.inbox import BACKLOG, BURST, FLOOD, OVERLOADED, Inbox
+from stillyou.service.inbox import BACKLOG, BURST, FLOOD, OVERLOADED, Envelope, Inbox
 
 
 def put(inbox, device, count, now=1e3, kind="keys"):
-    return [inbox.put((device, kind, b"%d" % index, None, 0), now) for index in range(count)]
+    return [inbox.put(Envelope(device, kind, b"%d" % index), now) for index in range(count)]
 
 
 def test_a_device_that_catches_up_keeps_its_order_and_delays_no_other():
     inbox = Inbox()
     assert not any(put(inbox, "late", 500) + put(inbox, "other", 1))
-    taken = inbox.take(1000)
+    taken = []
+    while inbox.backlog:
+        taken += [inbox.pop(device) for device in inbox.turns()]
     assert [message[0] for message in taken[:3]] == ["late", "other", "late"]
     assert [int(payload) for device, _, payload, *_ in taken if device == "late"] == list(range(500))
-    assert inbox.backlog == 0
 
 
 def test_a_flood_is_refused_until_it_eases():

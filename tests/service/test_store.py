@@ -42,12 +42,11 @@ def test_a_newer_format_is_refused(tmp_path):
 def test_a_write_from_an_outdated_copy_is_refused_with_its_events(tmp_path):
     operator = Operator(Config(state_dir=tmp_path))
     operator.add(["laptop"])
-    work = UnitOfWork(operator.database, Core(), announce=False)
+    work = UnitOfWork(operator.database, Core())
     device = work.device("laptop")
     operator.reset("laptop")
     authority.pause(device, clock.now(), 60, "owner")
-    assert not work.commit()
-    assert (device.record.state, device.record.seq) == ("enrolling", 1)
+    assert work.commit() is None
     assert [marked.event.reason for marked in views.show_device(operator.database, "laptop").events] == ["reset"]
 
 
@@ -58,7 +57,7 @@ def test_old_events_go_only_once_they_are_delivered(tmp_path):
     with operator.database.transaction() as connection:
         for target in (history.MQTT, history.INTEGRATIONS):
             history.delivered(connection, target, [first])
-        history.forget_before(connection, clock.now() + 1)
+    history.forget_before(operator.database, clock.now() + 1)
     assert history.recent(operator.database, "laptop") == [(second, None)]
 
 

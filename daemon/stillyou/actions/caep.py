@@ -1,5 +1,6 @@
 """OpenID CAEP events, as Security Event Tokens pushed per RFC 8935."""
 
+import asyncio
 import hashlib
 import re
 import time
@@ -69,7 +70,7 @@ class _Transmitter(Poster):
         event = notice.event
         if event.device == TEST_DEVICE:
             return await self._push(event, {"format": "opaque", "id": self._settings.label}, VERIFICATION, {})
-        owner = notice.owner()
+        owner = await asyncio.to_thread(notice.owner)
         if not owner.subject:
             raise Rejected(f"the user {event.user} has no subject; set one with 'stillyou user subject'")
         common = {

@@ -22,8 +22,7 @@ def list_integrations(config: ConfigFile = None, state_dir: StateDir = None) -> 
     from stillyou.service.store import queues
 
     served = operator(config, state_dir)
-    with served.database.transaction() as connection:
-        waiting = queues.lengths(connection)
+    waiting = queues.lengths(served.database)
     rows = (
         (each.label, each.type, each.events, each.unenforced, waiting.get(each.label, 0))
         for each in served.config.integrations

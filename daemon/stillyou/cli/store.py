@@ -1,5 +1,7 @@
 """`stillyou backup`, `restore` and `nats-accounts`."""
 
+import signal
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +15,8 @@ def backup(file: Path, config: ConfigFile = None, state_dir: StateDir = None) ->
     """Copy the store to a new file, while the daemon runs."""
     from stillyou.service.store import backup
 
+    for number in (signal.SIGTERM, signal.SIGHUP):  # exit as on Ctrl-C, which removes the unfinished file
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     backup.write(operator(config, state_dir).database, file)
     print(f"wrote {file}")
 

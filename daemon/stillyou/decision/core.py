@@ -32,7 +32,7 @@ class Core:
         self.users: dict[str, User] = {}
         self.devices: dict[str, Device] = {}
         self.journal = Journal()
-        self._heard: list[Heard] = []
+        self._heard: dict[Device, list[Heard]] = {}
         self._failed: list[Heard] = []
 
     def add_device(
@@ -58,6 +58,18 @@ class Core:
         device = self.devices[record.name] = Device(record, self.users[record.user], self.policy, self.journal)
         return device
 
+    def release(self, device: Device) -> None:
+        """Forget a device and all that is pending of it. Its user follows their last device."""
+        journal = self.journal
+        del self.devices[device.name]
+        journal.events[:] = [event for event in journal.events if event.device != device.name]
+        journal.urgent.discard(device)
+        journal.waiting.discard(device)
+        journal.touched.pop(device, None)
+        self._heard.pop(device, None)
+        if not self.devices_of(device.user):
+            del self.users[device.record.user]
+
     def devices_of(self, user: User) -> list[Device]:
         """Those that are held, the oldest first."""
         return [self.devices[name] for name in user.templates if name in self.devices]
@@ -77,23 +89,32 @@ class Core:
             except BadMessage:
                 unjudged.count_refusal(device, signal, now)
                 raise
-            self._heard += [Heard(device, signal, hop, now) for hop in hops]
+            if hops:
+                self._heard.setdefault(device, []).extend(Heard(device, signal, hop, now) for hop in hops)
         else:
             attempt = self._control(device, kind, payload, now)
         device.record.last_seen = now
         self.journal.touched[device] = None
         return attempt
 
-    def decide(self) -> list[Heard]:
-        """Embed and judge all that has been received. Returns the hops that an error kept from being scored."""
-        self._score()
+    def decide(self, most: int | None = None) -> list[Heard]:
+        """Embed and judge what has been received: all, or at `most` so many hops of each device.
+
+        Returns the hops that an error kept from being scored.
+        """
+        self._score(most)
         failed, self._failed = self._failed, []
         return failed
 
-    def _score(self) -> None:
-        if not (heard := self._heard):
+    def hops_waiting(self, device: Device | None = None) -> int:
+        """Those of one device, or of all, that have been received and not yet judged."""
+        return len(self._heard.get(device, ())) if device else sum(map(len, self._heard.values()))
+
+    def _score(self, most: int | None = None) -> None:
+        if not (heard := [item for its in self._heard.values() for item in its[:most]]):
             return
-        self._heard, told = [], len(self.journal.events)
+        self._heard = {device: its[most:] for device, its in self._heard.items() if most and len(its) > most}
+        told = len(self.journal.events)
         with _BLAS.limit(limits=1):
             batch.embed(heard)
             for turn in batch.rounds(heard):
@@ -115,19 +136,20 @@ class Core:
             device.catch_up(now)
 
     def extend_challenges(self, now: float, devices: Iterable[Device] | None = None) -> None:
-        """After an outage, give each open challenge its full time again, once."""
+        """After an outage, give each open challenge its full time again."""
         for device in self.journal.waiting if devices is None else devices:
-            challenge = device.record.challenge
-            if challenge and challenge.expires is not None and not challenge.extended:
-                challenge.expires, challenge.extended = now + self.policy.answer_within, True
+            if (challenge := device.record.challenge) and challenge.expires is not None:
+                challenge.expires = now + self.policy.answer_within
                 self.journal.urgent.add(device)
 
-    def hold_untold_challenges(self, now: float) -> None:
-        """A challenge's time does not run while it cannot be saved, since its owner has not heard of it."""
-        for event in self.journal.events:
-            challenge = self.devices[event.device].record.challenge
-            if event.type == "reauth" and challenge and challenge.expires is not None:
-                challenge.expires = now + self.policy.answer_within
+    def shift_deadlines(self, step: float) -> None:
+        """The caller's clock has jumped ahead. Challenges and pauses keep the time that they had left."""
+        for device in self.journal.waiting:
+            if (challenge := device.record.challenge) and challenge.expires is not None:
+                challenge.expires += step
+            if device.record.paused_until is not None:
+                device.record.paused_until += step
+            self.journal.urgent.add(device)
 
     def take_events(self) -> list[Event]:
         events, self.journal.events = self.journal.events, []
@@ -136,7 +158,7 @@ class Core:
     def _control(self, device: Device, kind: str, payload: Payload, now: float) -> answers.Attempt | None:
         if kind not in KINDS:
             raise BadMessage("unknown_topic", f"messages go to in/{', in/'.join(KINDS)}")
-        if any(item.device is device for item in self._heard):
+        if device in self._heard:
             self._score()  # what the device sent earlier comes first
         device.catch_up(now)
         if kind == "answer":

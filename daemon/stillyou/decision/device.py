@@ -77,6 +77,13 @@ class Device:
         return self.record.challenge.expires if self.record.challenge else self.record.paused_until
 
     @property
+    def wakes(self) -> float | None:
+        """When the passing of time alone will next change it."""
+        record = self.record
+        times = self.deadline, record.teaching and record.teaching.closes, *(each.lapses for each in record.rejections)
+        return min((time for time in times if time), default=None)
+
+    @property
     def challenge(self) -> Challenge | None:
         if not (challenge := self.record.challenge):
             return None
@@ -183,7 +190,7 @@ class Device:
         self.journal.urgent.add(self)
         self.journal.events.append(
             Event(
-                id=f"{record.uid}-{record.seq}",
+                id=new_id(),
                 seq=record.seq,
                 time=moment(now),
                 type=event,
@@ -226,16 +233,24 @@ class Device:
         state = self.record.state
         return (state == "enrolling" and self.user.enrolled) or (state == "locked" and not self.enforce)
 
+    def is_overdue(self, now: float) -> bool:
+        """Whether its challenge should have been answered by now."""
+        challenge = self.record.challenge
+        return challenge is not None and challenge.expires is not None and now >= challenge.expires
+
+    def run_out(self, now: float) -> None:
+        if self.record.screen_locked:  # the owner may be at its password prompt
+            self.condemn(now, "no_answer_screen_locked", "the challenge ran out while the screen was locked")
+        else:
+            self.condemn(now, "no_answer", "the challenge was not answered in time")
+
     def catch_up(self, now: float) -> None:
         """Bring the state in line with the time, the policy and the user's profile."""
         record = self.record
-        if (deadline := self.deadline) is not None and now >= deadline:
-            if record.state == "paused":
-                self.move("resume", now, "pause_ended", "the pause has run out")
-            elif record.screen_locked:  # the owner may be at its password prompt
-                self.condemn(now, "no_answer_screen_locked", "the challenge ran out while the screen was locked")
-            else:
-                self.condemn(now, "no_answer", "the challenge was not answered in time")
+        if self.is_overdue(now) and not self.journal.hears_answers_late:
+            self.run_out(now)
+        elif record.paused_until is not None and now >= record.paused_until:
+            self.move("resume", now, "pause_ended", "the pause has run out")
         if self._lags and record.state == "locked":
             self._dismiss(now)
         elif self._lags:

@@ -15,3 +15,4 @@ class Journal:
     urgent: set["Device"] = field(default_factory=set)  # to be saved at once
     touched: dict["Device", None] = field(default_factory=dict)  # to be saved in time, longest waiting first
     waiting: set["Device"] = field(default_factory=set)  # those that the passing of time alone will change
+    hears_answers_late: bool = False  # answers may be waiting in a queue, so only the caller lets a challenge run out

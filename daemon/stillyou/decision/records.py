@@ -95,7 +95,6 @@ class Unjudged(Struct):
 class OpenChallenge(Struct):
     id: str
     expires: float | None
-    extended: bool = False
     signed: bool = False  # the signature has passed, and the grip is still to come
     evidence: float = 0.0  # doubtful hops since it was raised
 
@@ -106,7 +105,7 @@ class DeviceRecord(Struct, kw_only=True):
     kind: DeviceKind = "generic"
     monitor: bool = False
     app_only: bool = False  # all that it ever sent came from an app that cannot answer
-    uid: str = field(default_factory=new_id)  # sets its events apart from an erased namesake's
+    uid: str = field(default_factory=new_id)  # sets it apart from an erased namesake
     state: State = "enrolling"
     seq: int = 0
     slate: int = 0  # counts the times that its windows were wiped
@@ -123,6 +122,7 @@ class DeviceRecord(Struct, kw_only=True):
     online: bool = True
     screen_locked: bool = False
     unjudged: dict[str, Unjudged] = field(default_factory=dict)  # by signal
+    last_number: int | None = None  # the `seq` that the device gave its last message
     position: int = 0  # in a cluster, the stream's time stamp on its last message
     machine_keys: tuple[float, float] = (0.0, 0.0)  # how many lately, and when
     machine_excused: Sitting | None = None  # the owner has answered for machine typing

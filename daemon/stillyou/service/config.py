@@ -88,7 +88,9 @@ def load(path: Path | None = None, overrides: dict[str, Any] | None = None, *, a
 def remember(config: Config, path: Path | None, overrides: dict[str, Any]) -> None:
     """Note how the daemon was started, so that commands which name only its state folder act as it does."""
     started = str(path.absolute()) if path else None, overrides | {"state_dir": None}
-    (config.state_dir / STARTED).write_bytes(msgspec.json.encode(started))
+    file, content = config.state_dir / STARTED, msgspec.json.encode(started)
+    if not file.exists() or file.read_bytes() != content:  # a restart must not need room on the disk
+        file.write_bytes(content)
 
 
 def load_as_served(path: Path | None, state_dir: Path | None) -> Config:

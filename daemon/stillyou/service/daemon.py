@@ -15,20 +15,27 @@ from typing import TYPE_CHECKING, NoReturn
 from msgspec import structs
 
 from stillyou.decision.core import Core
-from stillyou.service import logs, systemd
+from stillyou.messages.events import Event
+from stillyou.messages.wire import BadMessage
+from stillyou.service import clock, logs, systemd
 from stillyou.service.config import Config
+from stillyou.service.deadlines import Deadlines
 from stillyou.service.deliveries import Deliveries
-from stillyou.service.errors import Problem, StoreError
+from stillyou.service.errors import NotFound, Problem, StoreError
+from stillyou.service.housekeeping import Housekeeping
 from stillyou.service.http.server import listening
 from stillyou.service.metrics import Metrics
 from stillyou.service.mqtt.topics import DeviceTopics
-from stillyou.service.pipeline import TICK, Pipeline
+from stillyou.service.pipeline import UNKNOWN_DEVICE, Pipeline
 from stillyou.service.publisher import Publisher
 from stillyou.service.store import lookup, registry, saved_models
 from stillyou.service.store.database import FILE, check, private_folder
 from stillyou.service.store.leases import Leases
 from stillyou.service.store.partitions import Assignment
+from stillyou.service.store.reserve import Reserve
 from stillyou.service.store.unit_of_work import UnitOfWork, open_store
+from stillyou.service.store_sync import StoreSync
+from stillyou.service.vouching import Vouching
 from stillyou.verifiers.signals import SIGNALS
 
 if TYPE_CHECKING:
@@ -37,6 +44,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 RELOADABLE = ("policy", "integrations", "keep_events", "log_level")
+LAST_WORDS = 2.0  # seconds, at a stop, to judge what has arrived; and again to tell of it
 
 
 @contextmanager
@@ -54,31 +62,36 @@ class Daemon:
 
     def __init__(self, config: Config, reread: Callable[[], Config]) -> None:
         self.config, self._reread = config, reread
-        if not config.database and (file := config.state_dir / FILE).exists():
-            check(file)
-        self.database, models = open_store(config)
-        saved_models.stock(self.database, [models.current(name).model for name in SIGNALS])
-        self.database.be_impatient()
-        self.assignment = Leases(self.database) if config.cluster else Assignment()
-        self.work = UnitOfWork(self.database, Core(config.policy, models), announce=False, assignment=self.assignment)
+        self._reserve = Reserve(private_folder(config.state_dir))
+        with self._reserve.room_to_start():
+            if not config.database and (file := config.state_dir / FILE).exists():
+                check(file)
+            self.database, models = open_store(config)
+            saved_models.stock(self.database, [models.current(name).model for name in SIGNALS])
+            self.database.be_impatient()
+            self.assignment = Leases(self.database) if config.cluster else Assignment()
+            work = UnitOfWork(self.database, Core(config.policy, models))
+            self.store = store = StoreSync(work, self._reserve, self.assignment)
         self._worker: Worker | None = None
-        self.work.load_deadlines()
+        self._connected = False
         self.metrics = Metrics(self.database)
-        self.pipeline = pipeline = Pipeline(self.work, self.metrics, config.keep_events)
+        self.pipeline = pipeline = Pipeline(store, self.assignment, self.metrics)
+        self._deadlines = Deadlines(store, pipeline, self.assignment)
+        self._housekeeping = Housekeeping(store, pipeline.inbox, self.assignment, lambda: self.config.keep_events)
         self.deliveries = Deliveries(
             self.database, self.metrics, config.integrations, self.assignment.leads, lambda: self.config.policy.monitor
         )
-        pipeline.listeners.append(self.deliveries.hear)
+        store.listeners.append(self.deliveries.hear)
         self.metrics.gauge("stillyou_broker_connected", "1 while subscribed", lambda: self.ready)
-        self.metrics.gauge("stillyou_store_failing", "1 while writes fail", lambda: bool(pipeline.store_trouble))
+        self.metrics.gauge("stillyou_store_failing", "1 while the database fails", lambda: bool(store.trouble))
         self.metrics.gauge("stillyou_backlog", "Messages waiting to be scored", lambda: pipeline.inbox.backlog)
-        self.metrics.gauge("stillyou_unsaved", "Devices to be saved", lambda: len(self.work.engine.journal.touched))
-        self.metrics.gauge("stillyou_devices_in_memory", "Devices in use", lambda: len(self.work.engine.devices))
+        self.metrics.gauge("stillyou_unsaved", "Devices to be saved", lambda: store.unsaved)
+        self.metrics.gauge("stillyou_devices_in_memory", "Devices in use", lambda: len(store.core.devices))
 
     @property
     def ready(self) -> bool:
         """Whether it is subscribed to devices' input."""
-        return self.pipeline.connected and (not self._worker or self._worker.ready)
+        return self._connected and (not self._worker or self._worker.ready)
 
     async def run(self) -> None:
         """Serve until SIGTERM or SIGINT."""
@@ -86,11 +99,16 @@ class Daemon:
         for number, handler in {signal.SIGTERM: stop.set, signal.SIGINT: stop.set, signal.SIGHUP: self.reload}.items():
             loop.add_signal_handler(number, handler)
         async with AsyncExitStack() as stack:
-            stack.callback(self.database.close)
+            for close in (self.database.close, self._reserve.close, self.store.close, self.pipeline.close):
+                stack.callback(close)
             stack.push_async_callback(self.deliveries.close)
+            shared_clock = stack.enter_context(clock.shared(self.config.state_dir))
             topics, publisher = await self._connect(stack)
+            self.store.resume()
             await stack.enter_async_context(listening(self))
-            parts = [topics.run(), publisher.run(), self.deliveries.run(), self._keep_house(), self._keep_time(topics)]
+            parts = [topics.run(), self.pipeline.run(), self.store.run(), publisher.speak(), publisher.recall()]
+            parts += [self.deliveries.run(), self._housekeeping.run(), self._keep_time(shared_clock)]
+            parts.append(self._deadlines.run(partial(self._hear_out, topics)))
             if self._worker:
                 stack.push_async_callback(self._worker.leave)
                 parts.append(self._worker.run())
@@ -103,14 +121,23 @@ class Daemon:
             systemd.notify("READY=1")
             await stop.wait()
             systemd.notify("STOPPING=1")
-            self.pipeline.close()
+            await self.pipeline.finish(LAST_WORDS)
+            await self.store.save_all()
             with suppress(ConnectionError, StoreError, TimeoutError):
-                await asyncio.wait_for(publisher.flush(), 2)
+                await asyncio.wait_for(publisher.finish(), LAST_WORDS)
         log.info("stopped")
 
     async def submit(self, device: str, kind: str, payload: bytes) -> None:
         """Feed a message that came by another way than MQTT, and wait until it is handled. Raises `BadMessage`."""
         await (self._worker or self.pipeline).handle(device, kind, payload)
+
+    async def vouch(self, device: str, word: Vouching) -> list[Event]:
+        try:
+            return await (self._worker.vouch(device, word) if self._worker else self.pipeline.act(device, word.apply))
+        except BadMessage as refusal:
+            if refusal.reason == UNKNOWN_DEVICE.reason:
+                raise NotFound(f"there is no device {device!r}") from None
+            raise
 
     async def timeline(self, device: str) -> list[tuple[float, float]]:
         """A device's recent trust, as (time, trust). It is held in memory only."""
@@ -118,9 +145,12 @@ class Daemon:
 
     async def _connect(self, stack: AsyncExitStack) -> tuple[DeviceTopics, Publisher]:
         def on_connected(connected: bool) -> None:
-            self.pipeline.set_connected(connected)
+            self._connected = connected
             if connected:
                 publisher.restate(self.assignment.partitions())
+            else:
+                self._deadlines.interrupt()
+                self.pipeline.disconnects.drop_all()
 
         settings, expel = self.config.broker, None
         try:
@@ -133,29 +163,31 @@ class Daemon:
             registered = partial(lookup.uids, self.database)
             topics = DeviceTopics(settings, self.pipeline.submit, on_connected, not self.config.cluster, registered)
             self.metrics.gauge("stillyou_broker_dropped", "Messages that Mosquitto has dropped", lambda: topics.dropped)
-            publisher = Publisher(topics, self.work, self.metrics, expel)
+            publisher = Publisher(topics, self.store, self.assignment, self.metrics, expel)
             if self.config.cluster and isinstance(self.assignment, Leases):
                 from stillyou.service.cluster import stream, worker
 
-                self._worker = worker.Worker(
-                    stream.Stream(self.config.cluster, settings), self.assignment, self.pipeline, publisher
-                )
+                on_nats = stream.Stream(self.config.cluster, settings)
+                self._worker = worker.Worker(on_nats, self.assignment, self.store, self.pipeline, publisher)
         except (OSError, ValueError) as error:
             raise Problem(str(error)) from None
-        self.pipeline.listeners.append(publisher.hear)
-        self.pipeline.refusal_listeners.append(publisher.hear_refusal)
+        self.store.listeners.append(publisher.hear)
+        self.pipeline.outcomes.listeners.append(publisher.hear_refusal)
         return topics, publisher
 
-    async def _keep_time(self, topics: DeviceTopics) -> NoReturn:
-        while True:
-            await asyncio.sleep(TICK)
-            await self.pipeline.run_deadlines(topics.ping)
+    async def _hear_out(self, topics: DeviceTopics) -> None:
+        if not self.ready:
+            raise ConnectionError("not subscribed")
+        await topics.ping()
+        if self._worker:
+            await self._worker.ping()
 
-    async def _keep_house(self) -> NoReturn:
-        """The watchdog is fed from the loop that scores, and only once it has been to the store."""
+    async def _keep_time(self, shared_clock: clock.SharedClock) -> NoReturn:
+        """The watchdog is fed from the loop that scores."""
         while True:
-            await asyncio.sleep(TICK)
-            self.pipeline.tick()
+            await asyncio.sleep(0.5)
+            if step := shared_clock.follow_wall():
+                self._deadlines.shift(step)
             systemd.notify("WATCHDOG=1")
 
     def reload(self) -> None:
@@ -170,9 +202,8 @@ class Daemon:
         self.deliveries.configure(wanted.integrations)  # first, since it may refuse
         self.config = config = structs.replace(self.config, **{name: getattr(wanted, name) for name in RELOADABLE})
         logs.configure(config.log_level)
-        self.pipeline.keep_events = config.keep_events
-        self.work.engine.set_policy(config.policy)
-        self.work.load_deadlines()
+        self.store.core.set_policy(config.policy)
+        self._housekeeping.due.set()
         log.info("the config was reloaded")
         for name in Config.__struct_fields__:
             if getattr(wanted, name) != getattr(config, name):

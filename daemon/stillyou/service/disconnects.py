@@ -19,7 +19,7 @@ class Disconnects:
 
     def holds(self, message: Envelope) -> bool:
         """Given each `in/status`. Any later one overtakes a held will."""
-        device, _, payload, _, _ = message
+        device, payload = message.device, message.payload
         with suppress(BadMessage):
             status = decode(payload, Status)
             self._drop(device)

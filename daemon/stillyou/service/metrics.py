@@ -16,7 +16,8 @@ from stillyou.service.errors import StoreError
 from stillyou.service.store import history, lookup
 from stillyou.service.store.database import Database
 
-OUTCOMES = {"flood": "throttled", "overloaded": "shed", "internal": "failed"}  # by reason; others are "refused"
+# By reason; all others are "refused".
+OUTCOMES = {"flood": "throttled", "overloaded": "shed", "internal": "failed", "store": "failed"}
 
 
 class Metrics(Collector):
@@ -31,6 +32,7 @@ class Metrics(Collector):
         for event in get_args(EventType):
             self.events.labels(event)
         self.failures = Counter("stillyou_failures", "Errors within the daemon", registry=registry)
+        self.missed = Counter("stillyou_missed_messages", "Gaps in the numbers of messages", registry=registry)
         buckets = (0.001, 0.005, 0.02, 0.05, 0.2, 1)
         self.batch_seconds = Histogram(
             "stillyou_batch_seconds", "Time to score a batch", buckets=buckets, registry=registry

@@ -18,6 +18,7 @@ from stillyou.service.errors import NotFound, Problem
 from stillyou.service.mqtt import accounts
 from stillyou.service.store import lookup, registry
 from stillyou.service.store.unit_of_work import UnitOfWork, open_store
+from stillyou.service.vouching import Vouching
 
 TRIES = 10
 
@@ -36,7 +37,11 @@ class Operator:
         self.database, self.models = open_store(config)
 
     def unit_of_work(self) -> UnitOfWork:
-        return UnitOfWork(self.database, Core(self.config.policy, self.models), announce=True)
+        return UnitOfWork(self.database, Core(self.config.policy, self.models))
+
+    def now(self) -> float:
+        """The daemon's time, if one runs, since it is the daemon that lets deadlines run out."""
+        return clock.of_daemon(self.config.state_dir)
 
     def add(
         self, names: Sequence[str], user: str | None = None, kind: DeviceKind = "generic", monitor: bool = False
@@ -50,7 +55,7 @@ class Operator:
             for name in names:
                 work.device(name)
                 work.user(user or name)
-                device = work.engine.add_device(name, user=user, kind=kind, monitor=monitor)
+                device = work.core.add_device(name, user=user, kind=kind, monitor=monitor)
                 passwords[device] = secrets.token_hex(20)
             if work.register(passwords):
                 self._grant({device.name: password for device, password in passwords.items()})
@@ -76,22 +81,17 @@ class Operator:
 
     def clear(self, name: str, *, learn: bool = False, by: str = "operator") -> list[Event]:
         """Vouch that the owner is at the device, which ends an alarm or a pause. `learn` claims the rejected input."""
-
-        def vouch(device: Device) -> None:
-            if device.record.state == "paused":
-                authority.pause(device, clock.now(), 0, by)
-            authority.verify(device, clock.now(), "operator", by, learn=learn)
-
-        return self.change_device(name, vouch)
+        word = Vouching("operator", by, learn=learn)
+        return self.change_device(name, lambda device: word.apply(device, self.now()))
 
     def claim(self, name: str, mine: bool, alarm: int | None = None, by: str = "operator") -> None:
-        self.change_device(name, lambda device: authority.claim(device, clock.now(), mine, by, alarm))
+        self.change_device(name, lambda device: authority.claim(device, self.now(), mine, by, alarm))
 
     def teach(self, name: str, by: str = "operator") -> None:
-        self.change_device(name, lambda device: authority.teach(device, clock.now(), by))
+        self.change_device(name, lambda device: authority.teach(device, self.now(), by))
 
     def pause(self, name: str, seconds: float, by: str = "operator") -> list[Event]:
-        return self.change_device(name, lambda device: authority.pause(device, clock.now(), seconds, by))
+        return self.change_device(name, lambda device: authority.pause(device, self.now(), seconds, by))
 
     def renew(self, names: Sequence[str]) -> list[Registration]:
         """Give devices new passwords, here and on the broker. Their profiles stay."""
@@ -105,7 +105,7 @@ class Operator:
         return logins
 
     def set_monitor(self, name: str, monitor: bool) -> None:
-        self.change_device(name, lambda device: authority.set_monitor(device, clock.now(), monitor))
+        self.change_device(name, lambda device: authority.set_monitor(device, self.now(), monitor))
 
     def forget_template(self, name: str, template_id: str) -> None:
         self.change_device(name, lambda device: authority.forget(device, template_id))
@@ -116,7 +116,7 @@ class Operator:
         def reset(owner: User, its: list[Device]) -> None:
             if first_device and first_device not in owner.templates:
                 raise NotFound(f"the user {user} has no device {first_device}")
-            users.reset(owner, its, clock.now(), by, first_device)
+            users.reset(owner, its, self.now(), by, first_device)
 
         return self.change_user(user, reset)
 
@@ -158,8 +158,8 @@ class Operator:
         """Make a change to fresh copies, and again if the daemon wrote in between."""
         for _ in range(TRIES):
             work = self.unit_of_work()
-            if news := work.commit(attempt(work), whole=True):
-                return news.events
+            if (events := work.commit(attempt(work))) is not None:
+                return events
         raise Problem("the device kept changing; try again")
 
 

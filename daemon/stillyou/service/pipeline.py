@@ -1,253 +1,242 @@
-"""From the inbox through the engine to the store, in batches, on the event loop."""
+"""From the inbox through the core, in batches. Each device's messages are handled in the order of their arrival."""
 
 import asyncio
 import logging
 import math
-from collections.abc import Awaitable, Callable, Container, Iterable
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from itertools import islice
+from functools import partial
+from typing import NoReturn
 
 from stillyou.decision import answers
 from stillyou.decision.device import Device
+from stillyou.messages.events import Event
 from stillyou.messages.names import NAME
 from stillyou.messages.wire import BadMessage
-from stillyou.service import clock, logs
+from stillyou.service import clock, gaps
 from stillyou.service.disconnects import Disconnects
-from stillyou.service.errors import StoreError
-from stillyou.service.inbox import BACKLOG, OVERLOADED, Envelope, Inbox, Receipt
+from stillyou.service.inbox import BACKLOG, BYTES_A_MESSAGE, Action, Envelope, Inbox
 from stillyou.service.metrics import Metrics
-from stillyou.service.store import history, lookup
-from stillyou.service.store.unit_of_work import News, UnitOfWork
+from stillyou.service.outcomes import Outcomes, reply
+from stillyou.service.store import lookup
+from stillyou.service.store.encoding import Damaged
+from stillyou.service.store.partitions import Assignment
+from stillyou.service.store_sync import StoreSync
 from stillyou.verifiers.method import Outcome
+from stillyou.verifiers.signals import SIGNAL_OF
 
 log = logging.getLogger(__name__)
 
-BATCH = 128  # messages
-BATCH_WAIT = 0.004  # seconds
-TICK = 0.5
-SAVES_A_TICK = 20  # of the changes that can wait: trust, progress, drift and counts
-SYNC_EVERY = 0.02  # less than another process takes to end after its write
-STALL = 3.0  # a longer silence of the daemon, the broker or the store is an outage
+BATCH = 256  # messages
+TURN, TURN_BYTES, TURN_HOPS = 32, 2 * BYTES_A_MESSAGE, 32  # the most of one device in a batch, so that it stays short
+SPACING = 0.05  # seconds between batches, which share a fixed cost, unless someone is waiting
+GLANCE, BURST, LONGEST_BURST = 0.002, 12, 0.1  # while a glance finds this much new input, reading goes before scoring
 
 UNKNOWN_DEVICE = BadMessage("unknown_device", "no such device is registered; add it with 'stillyou device add'")
 UNSERVED = BadMessage("overloaded", "no worker serves this device just now; try again")
-FAILED = BadMessage("internal", "the daemon could not handle the message; its log says why")
+STOPPING = BadMessage("overloaded", "the daemon stopped before it could judge the message")
+NOT_LOADED = BadMessage("store", "the device cannot be read from the database just now; try again")
 
 
 class Pipeline:
-    """`listeners` hear what was committed, and `refusal_listeners` what was refused: (device, kind, why)."""
-
-    def __init__(self, work: UnitOfWork, metrics: Metrics, keep_events: float) -> None:
-        self.work, self.engine, self.metrics, self.inbox = work, work.engine, metrics, Inbox()
-        self.listeners: list[Callable[[News], None]] = []
-        self.refusal_listeners: list[Callable[[str, str, BadMessage], None]] = []
-        self.keep_events, self.connected = keep_events, False
-        self.store_trouble = logs.Trouble(log, "the database works again")
-        self._disconnects = Disconnects(self._enqueue, lambda message: self._conclude(message, None))
-        self._unknown: set[str] = set()
-        self._synced = self._swept = clock.now()
-        self._retry_at, self._pinged = 0.0, math.inf
-        self._overload = logs.Trouble(log, "the load can be scored again")
-        self._next_batch: asyncio.Handle | None = None
+    def __init__(self, store: StoreSync, assignment: Assignment, metrics: Metrics) -> None:
+        self._store, self._core, self._assignment, self._metrics = store, store.core, assignment, metrics
+        self.inbox, self.outcomes = Inbox(), Outcomes(metrics)
+        self.disconnects = Disconnects(self._enqueue, self._dismiss)
+        self._scoring: dict[Device, list[Envelope]] = {}  # received, and not yet wholly judged
+        self._checking: set[str] = set()  # devices whose answer is being checked; their lanes wait for it
         self._checker = ThreadPoolExecutor(1, "answers")
-        self._loop = asyncio.get_running_loop()
+        self._loop, self._wake = asyncio.get_running_loop(), asyncio.Event()
+        self._arrived = -math.inf
+        self._hurry = asyncio.Event()
+        store.on_read = self._hear_read
 
-    def submit(self, device: str, kind: str, payload: bytes, receipt: Receipt | None = None, position: int = 0) -> None:
-        """Take a message from any transport. `receipt` hears of it once it is handled or refused."""
-        message = device, kind, payload, receipt, position
-        if kind != "status" or not self._disconnects.holds(message):
-            self._enqueue(message)
+    def submit(self, device: str, kind: str, payload: bytes, position: int = 0, rewound: bool = False) -> None:
+        """Take a message from any transport."""
+        self._submit(Envelope(device, kind, payload, None, position, rewound))
 
     async def handle(self, device: str, kind: str, payload: bytes) -> None:
-        """Submit a message and wait for its fate. Raises `BadMessage`."""
-        fate: asyncio.Future[BadMessage | None] = self._loop.create_future()
-        self.submit(device, kind, payload, fate.set_result)
-        if refusal := await asyncio.shield(fate):
-            raise BadMessage(refusal.reason, refusal.detail)
+        """Submit a message, and wait until what it caused has been told. Raises `BadMessage`."""
+        await self._ask(Envelope(device, kind, payload))
+
+    async def act(self, device: str, action: Action) -> list[Event]:
+        """Change a device after all that it has sent so far, and return the events. It needs no write to succeed."""
+        return await self._ask(Envelope(device, "action", action=action))
 
     def timeline(self, name: str) -> list[tuple[float, float]]:
-        device = self.engine.devices.get(name)
+        device = self._core.devices.get(name)
         return device.trust_over_time() if device else []
 
-    def _enqueue(self, message: Envelope) -> None:
-        if refusal := self.inbox.put(message, self._loop.time()):
-            if refusal is OVERLOADED:
-                self._overload.begin("more input arrives than can be scored; shedding that of the busiest devices")
-            self._conclude(message, refusal)
-        elif not self._next_batch:
-            self._next_batch = self._loop.call_later(BATCH_WAIT, self._run_batch)
+    async def _ask(self, envelope: Envelope) -> list[Event]:
+        fate: asyncio.Future[list[Event] | BadMessage] = self._loop.create_future()
+        self._submit(envelope._replace(reply=fate))
+        self._hurry.set()
+        if isinstance(result := await fate, BadMessage):
+            raise BadMessage(result.reason, result.detail)
+        return result
 
-    def set_connected(self, connected: bool) -> None:
-        self.connected = connected
-        if connected:
-            self.engine.extend_challenges(clock.now())
-            self.commit()
+    def _submit(self, envelope: Envelope) -> None:
+        if envelope.kind != "status" or not self.disconnects.holds(envelope):
+            self._enqueue(envelope)
+
+    def _enqueue(self, envelope: Envelope) -> None:
+        self._arrived = self._loop.time()
+        if refusal := self.inbox.put(envelope, self._arrived):
+            self.outcomes.refuse(envelope, refusal)
+        self._wake.set()
+
+    def _dismiss(self, envelope: Envelope) -> None:
+        self.outcomes.count(envelope)
+        reply(envelope, ())
+
+    async def run(self) -> NoReturn:
+        started = -math.inf
+        while True:
+            await self._wake.wait()
+            await self._gather(started + SPACING)
+            await self._store.catch_up(self._arrived)
+            started = self._loop.time()
+            self._wake.clear()
+            self._hurry.clear()
+            if self._batch():
+                self._go_on()
+
+    async def drain(self, seconds: float) -> None:
+        """Wait until all that has arrived is handled, if it can be."""
+        deadline = self._loop.time() + seconds
+        while self._loop.time() < deadline:
+            if not (self._wake.is_set() or self._checking or self._store.loading):
+                return
+            await asyncio.sleep(GLANCE)
+
+    async def finish(self, seconds: float) -> None:
+        """At a stop: judge what has arrived, and report what there is no time for."""
+        await self.drain(seconds)
+        if left := [envelope for name in list(self.inbox.turns()) for envelope in self.inbox.withdraw(name)]:
+            log.warning("stopping with %d messages unjudged", len(left))
+        for envelope in left:
+            self.outcomes.refuse(envelope, STOPPING)
+
+    def _go_on(self) -> None:
+        self._wake.set()
+        self._hurry.set()
+
+    async def _gather(self, until: float) -> None:
+        if not self._hurry.is_set() and until > self._loop.time():
+            timer = self._loop.call_later(until - self._loop.time(), self._hurry.set)
+            await self._hurry.wait()
+            timer.cancel()
+        # Input that is stuck in the socket behind one device's burst gets no turn of its own.
+        offered, ends = -BURST, self._loop.time() + LONGEST_BURST
+        while self.inbox.offered - offered >= BURST and self._loop.time() < ends:
+            offered = self.inbox.offered
+            await asyncio.sleep(GLANCE if self.inbox.backlog > 1 or self._scoring else 0)
+
+    def _batch(self) -> bool:
+        """True if there is more that can be done at once."""
+        now, taken, more = clock.now(), 0, False
+        for name in self.inbox.turns():
+            if device := self._ready(name):
+                taken += self._take_turn(device, now)
+                more |= name not in self._checking and self.inbox.peek(name) is not None
+            if taken >= BATCH:
+                more = True
+                break
+        errors = {failed.device: failed.error for failed in self._core.decide(TURN_HOPS)}
+        self._store.commit()
+        for device in list(self._scoring):
+            error = errors.get(device)
+            if error or not self._core.hops_waiting(device):
+                refusal = self.outcomes.error(device.name, error) if error else None
+                for envelope in self._scoring.pop(device):
+                    self._conclude(device, envelope, refusal)
+        if self.inbox.backlog < BACKLOG / 2:
+            self.outcomes.overload.end()
+        self._metrics.batch_seconds.observe(clock.now() - now)
+        return more or self._core.hops_waiting() > 0
+
+    def _ready(self, name: str) -> Device | None:
+        """The device, if its lane can move."""
+        if not self._assignment.holds(name):  # another worker takes its input from the stream
+            for envelope in self.inbox.withdraw(name):
+                reply(envelope, UNSERVED)
+        elif device := self._core.devices.get(name):
+            return None if name in self._checking else device
+        elif not NAME.fullmatch(name):
+            self._refuse_all(name, UNKNOWN_DEVICE)
         else:
-            self._disconnects.drop_all()
+            self._store.load(name)
+            if self._store.unreadable:  # what was acknowledged waits for the store; a caller can try again
+                for envelope in self.inbox.withdraw(name, lambda envelope: envelope.reply):
+                    self.outcomes.refuse(envelope, NOT_LOADED)
+        return None
 
-    def _run_batch(self) -> None:
-        batch = self.inbox.take(BATCH)
-        self._next_batch = None
-        if (now := clock.now()) - self._synced > SYNC_EVERY or now - self._pinged > STALL:
-            self.sync(heard=True)
-        handled = [message for message in batch if self._receive(message, now)]
-        for failed in self.engine.decide():
-            assert failed.error
-            logs.unexpected(log, "a hop could not be scored", failed.error)
-            self.metrics.failures.inc()
-        self.commit()
-        for message in handled:
-            self._conclude(message, None)
-        self.metrics.batch_seconds.observe(clock.now() - now)
-        if self.inbox.backlog and not self._next_batch:  # only now, so that what was decided is told first
-            self._next_batch = self._loop.call_soon(self._run_batch)
+    def _hear_read(self, lacking: dict[str, Damaged | None]) -> None:
+        for name, damage in lacking.items():
+            self._refuse_all(name, self.outcomes.error(name, damage) if damage else UNKNOWN_DEVICE)
+        if self.inbox.backlog:
+            self._go_on()
 
-    def _receive(self, message: Envelope, now: float) -> bool:
-        """True if the message needs nothing more than this batch."""
-        name, kind, payload, receipt, position = message
-        if not self.work.assignment.holds(name):  # another worker takes it from the stream
-            if receipt:
-                receipt(UNSERVED)
-            return False
-        try:
-            if not (device := self.engine.devices.get(name) or self._load(name)):
-                self._conclude(message, UNKNOWN_DEVICE)
-                return False
-            if position > device.record.position:
-                device.record.position = position
-            if not (attempt := self.engine.receive(device, kind, payload, now)):
-                return True
-            checked = self._loop.run_in_executor(self._checker, self._check, attempt, device.record.user)
-            checked.add_done_callback(lambda done: self._settle(message, attempt, done))
-        except BadMessage as refusal:
-            self._conclude(message, refusal)
-        except Exception as error:
-            self._fail(message, error)
-        return False
+    def _refuse_all(self, name: str, refusal: BadMessage) -> None:
+        for envelope in self.inbox.withdraw(name):
+            self.outcomes.refuse(envelope, refusal)
 
-    def _load(self, name: str) -> Device | None:
-        if name in self._unknown or not NAME.fullmatch(name):
+    def _take_turn(self, device: Device, now: float) -> int:
+        taken, size, name = 0, 0, device.name
+        while taken < TURN and size < TURN_BYTES and name not in self._checking and (envelope := self.inbox.peek(name)):
+            if self._core.hops_waiting(device) >= (TURN_HOPS if envelope.kind in SIGNAL_OF else 1):
+                break  # what it sent earlier is judged first
+            taken, size = taken + 1, size + len(self.inbox.pop(name).payload)
+            try:
+                self._receive(device, envelope, now)
+            except BadMessage as refusal:
+                self.outcomes.refuse(envelope, refusal)
+            except Exception as error:
+                self.outcomes.refuse(envelope, self.outcomes.error(name, error))
+        return taken
+
+    def _receive(self, device: Device, envelope: Envelope, now: float) -> None:
+        record = device.record
+        if envelope.action:
+            before = len(self._core.journal.events)
+            envelope.action(device, now)
+            return self._conclude(device, envelope, None, self._core.journal.events[before:])
+        # Input is taken once; and none from before a verification, which would vouch for it.
+        if envelope.rewound and envelope.position <= max(record.position, 1e9 * (record.verified_at or 0.0)):
             return None
-        if not (device := self.work.device(name)):
-            self._unknown.add(name)
-        return device
+        record.position = max(record.position, envelope.position)
+        number, payload = gaps.take_number(envelope.payload)
+        if number is not None and (missed := gaps.missed_before(record, number)):
+            self.outcomes.gap(device, envelope, missed)
+        if not (attempt := self._core.receive(device, envelope.kind, payload, now)):
+            return self._scoring.setdefault(device, []).append(envelope)
+        self._checking.add(device.name)
+        checked = self._loop.run_in_executor(self._checker, self._check, attempt, record.user)
+        return checked.add_done_callback(partial(self._settle, envelope, attempt))
 
     def _check(self, attempt: answers.Attempt, user: str) -> Outcome | BadMessage:
-        if attempt.method != "grip":
-            return attempt.check()
-        return attempt.check(lookup.others_credentials(self.work.database, user, "grip"))
+        is_grip = attempt.method == "grip"
+        return attempt.check(lookup.others_credentials(self._store.database, user, "grip") if is_grip else ())
 
-    def _settle(self, message: Envelope, attempt: answers.Attempt, done: asyncio.Future[Outcome | BadMessage]) -> None:
+    def _settle(self, envelope: Envelope, attempt: answers.Attempt, done: asyncio.Future[Outcome | BadMessage]) -> None:
+        self._checking.discard(envelope.device)
+        self._go_on()
         if done.cancelled():
-            return None
-        if error := done.exception():
-            return self._fail(message, error)
-        self.sync()
-        device = self.engine.devices.get(message[0])
-        refusal = answers.settle(device, attempt, done.result(), clock.now()) if device else UNKNOWN_DEVICE
-        self.commit()
-        return self._conclude(message, refusal)
-
-    def _fail(self, message: Envelope, error: BaseException) -> None:
-        if isinstance(error, StoreError):
-            self.store_trouble.begin(str(error))
-        else:
-            logs.unexpected(log, "a message could not be handled", error)
-        self.metrics.failures.inc()
-        self._conclude(message, FAILED)
-
-    def _conclude(self, message: Envelope, refusal: BadMessage | None) -> None:
-        device, kind, _, receipt, _ = message
-        self.metrics.count_message(kind, refusal)
-        if refusal:
-            for listener in self.refusal_listeners:
-                listener(device, kind, refusal)
-        if receipt:
-            receipt(refusal)
-
-    def commit(self, also: Iterable[Device] = ()) -> None:
-        """While the store fails, changes and their events wait in memory, and no deadline runs."""
-        if not (also or self.engine.journal.urgent) or clock.now() < self._retry_at:
-            return None
-        try:
-            news = self.work.commit(also)
-        except StoreError as error:
-            self._retry_at = clock.now() + TICK
-            self.engine.hold_untold_challenges(clock.now())
-            return self.store_trouble.begin(str(error))
-        if self.store_trouble.end() > STALL:
-            self.engine.extend_challenges(clock.now())
-        return self._tell(news)
-
-    def sync(self, *, heard: bool = False) -> None:
-        """Take in what another process has changed. `heard` says that the broker has just shown a sign of life."""
-        now, last = clock.now(), self._synced
-        self._synced = now
-        if now - last > STALL or (heard and now - self._pinged > STALL):
-            self.engine.extend_challenges(now)
-        try:
-            news = self.work.refresh()
-        except StoreError as error:
-            return self.store_trouble.begin(str(error))
-        if news:
-            self._unknown.clear()
-        return self._tell(news)
-
-    def _tell(self, news: News) -> None:
-        for listener in self.listeners if news else ():
-            listener(news)
-
-    async def run_deadlines(self, ping: Callable[[], Awaitable[None]]) -> None:
-        """Only once the broker has answered: while it is silent, no owner's answer can arrive either."""
-        if not self.engine.journal.waiting:
             return
-        self._pinged = pinged = clock.now()
-        with suppress(ConnectionError):
-            await ping()
-            self.sync(heard=True)
-            if not self.store_trouble:
-                self.engine.run_deadlines(pinged - (STALL if self.inbox.backlog else 0.0))  # an answer may be waiting
-                self.commit()
-        self._pinged = math.inf
-
-    def tick(self) -> None:
-        """Housekeeping, every `TICK` seconds."""
-        self.sync()
-        now = clock.now()
-        if self.inbox.backlog < BACKLOG / 2:
-            self._overload.end()
-        self.commit(list(islice(self.engine.journal.touched, SAVES_A_TICK)))
-        if now - self._swept > 30 or (self.store_trouble and not self.engine.journal.urgent):
-            self._swept = now
-            self._sweep(now)
-
-    def _sweep(self, now: float) -> None:
-        self.inbox.forget_idle(self._loop.time())
-        self._unknown.clear()
-        journal = self.engine.journal
-        for device in list(self.engine.devices.values()):
-            if not (device.must_stay(now) or device in journal.touched or device in journal.urgent):
-                self.work.release(device)
-        try:
-            with self.work.database.transaction() as connection:
-                history.forget_before(connection, now - self.keep_events)
-        except StoreError as error:
-            self.store_trouble.begin(str(error))
+        if error := done.exception():
+            self.outcomes.refuse(envelope, self.outcomes.error(envelope.device, error))
+        elif device := self._core.devices.get(envelope.device):
+            self._conclude(device, envelope, answers.settle(device, attempt, done.result(), clock.now()))
+            self._store.commit()
         else:
-            self.store_trouble.end()
+            self.outcomes.refuse(envelope, UNKNOWN_DEVICE)
 
-    def drain(self) -> None:
-        while self._next_batch:
-            self._next_batch.cancel()
-            self._run_batch()
-
-    def save(self, names: Container[str]) -> None:
-        """Also what could have waited."""
-        self._retry_at = 0.0
-        self.commit([device for device in self.engine.journal.touched if device.name in names])
+    def _conclude(
+        self, device: Device, envelope: Envelope, refusal: BadMessage | None, events: Sequence[Event] = ()
+    ) -> None:
+        self.outcomes.count(envelope, refusal)
+        if envelope.reply:
+            self._store.when_told(device, partial(reply, envelope, refusal or events))
 
     def close(self) -> None:
-        self.drain()
         self._checker.shutdown(cancel_futures=True)
-        self.save(self.engine.devices)

@@ -1,8 +1,9 @@
-"""What the daemon says over MQTT: states, events from the outbox, and refusals."""
+"""What the daemon says over MQTT: states, events and refusals. It speaks from memory, so no store can hold it up."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from contextlib import suppress
 from itertools import islice
 from typing import NoReturn
 
@@ -17,13 +18,17 @@ from stillyou.service.errors import StoreError
 from stillyou.service.inbox import Allowance
 from stillyou.service.metrics import Metrics
 from stillyou.service.mqtt.topics import DeviceTopics
+from stillyou.service.news import News
 from stillyou.service.store import history, lookup
-from stillyou.service.store.partitions import partition_of
-from stillyou.service.store.unit_of_work import News, UnitOfWork
+from stillyou.service.store.database import Database
+from stillyou.service.store.partitions import Assignment, partition_of
+from stillyou.service.store_sync import StoreSync
 
 log = logging.getLogger(__name__)
 
 AT_ONCE = 200
+REMEMBERED = 10_000  # told events, so that one which is heard of again is not repeated
+RETRY = 0.5  # seconds
 REFUSAL_BURST, REFUSAL_RATE = 20, 1.0  # for one device
 
 
@@ -31,23 +36,37 @@ class Publisher:
     """`expel` throws an erased device off the broker, where the broker is the daemon's own."""
 
     def __init__(
-        self, topics: DeviceTopics, work: UnitOfWork, metrics: Metrics, expel: Callable[[str], Awaitable[None]] | None
+        self,
+        topics: DeviceTopics,
+        store: StoreSync,
+        assignment: Assignment,
+        metrics: Metrics,
+        expel: Callable[[str], Awaitable[None]] | None = None,
     ) -> None:
-        self._topics, self._work, self._metrics, self._expel = topics, work, metrics, expel
-        self._wake = asyncio.Event()
+        self._topics, self._database, self._held = topics, store.database, store.core.devices
+        self._assignment, self._metrics, self._expel = assignment, metrics, expel
+        self._to_say, self._to_recall, self._all_said = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._states: dict[str, bytes] = {}
+        self._events: dict[str, Event] = {}  # by id, in order
         self._refusals: list[tuple[str, bytes]] = []
         self._allowances: dict[str, Allowance] = {}
+        self._told: dict[tuple[str, int], None] = {}
+        self._in_outbox: dict[str, Event] = {}  # by id; each is struck off once it is told
         self._on_broker: dict[str, str] = {}  # the uid of each device whose state is retained there
-        self._restating: list[str] = []
+        self._fresher: set[str] = set()  # devices heard of since the store was last asked
         self._unstated: set[int] = set()  # partitions
-        self._events_due = self._erasures_due = False
+        self._restating: list[str] = []
+        self._outbox_from: tuple[str, int] | None = None  # how far it has been read, while there is more
+        self._erasures_due = False
 
     def hear(self, news: News) -> None:
-        self._states |= news.states
+        self._fresher.update(news.states)
+        self._queue(news)
         self._erasures_due |= news.erasures
-        self._events_due |= bool(news.events) or news.foreign
-        self._wake.set()
+        if news.foreign:
+            self._outbox_from = "", 0
+        if news.foreign or news.saved:
+            self._to_recall.set()
 
     def hear_refusal(self, device: str, kind: str, why: BadMessage) -> None:
         if len(self._refusals) >= AT_ONCE or not NAME.fullmatch(device):
@@ -58,85 +77,146 @@ class Publisher:
             refusal = Refusal(kind if kind in KINDS else "other", why.reason, why.detail)
             log.debug("%s: refused a message on in/%s: %s", device, refusal.kind, why)
             self._refusals.append((device, msgspec.json.encode(refusal)))
-            self._wake.set()
+            self._to_say.set()
 
     def restate(self, partitions: Iterable[int]) -> None:
         """The broker may have lost what it retained, or another worker may have left something untold."""
+        self._states = {name: its.status for name, its in self._database.unsaved.changes.items()} | self._states
         self._unstated.update(partitions)
-        self._events_due = True
-        self._wake.set()
+        self._outbox_from = "", 0
+        self._to_say.set()
+        self._to_recall.set()
 
-    async def run(self) -> NoReturn:
+    def _queue(self, news: News) -> None:
+        for event in news.events:
+            if (event.id, event.seq) not in self._told and not (event.id in self._in_outbox and event in news.saved):
+                self._events.pop(event.id, None)  # a merge may have given it a later place
+                self._events[event.id] = event
+        self._in_outbox.update((event.id, event) for event in news.saved)
+        eventful = {event.device for event in news.events}
+        for name, state in news.states.items():
+            if name in eventful or self._assignment.holds(name):
+                self._states[name] = state
+                self._on_broker.setdefault(name, news.uids[name])
+        if self._states or self._events:
+            self._all_said.clear()
+            self._to_say.set()
+
+    # Speaking
+
+    async def speak(self) -> NoReturn:
         while True:
-            await self._wake.wait()
-            self._wake.clear()
-            try:
+            await self._to_say.wait()
+            self._to_say.clear()
+            with suppress(ConnectionError):  # it stays queued, and `restate` follows a reconnection
                 await self.flush()
-            except ConnectionError:
-                pass  # all is told again on reconnecting
-            except StoreError:
-                self._events_due = True
-                await asyncio.sleep(0.5)
-                self._wake.set()
 
     async def flush(self) -> None:
         """A device's state goes before its events, so that one who hears an event finds the state to match."""
-        if self._erasures_due:
-            await self._withdraw_erased()
-        if self._unstated:
-            names = lookup.uids(self._work.database)
-            self._restating = list({*self._restating, *(n for n in names if partition_of(n) in self._unstated)})
-            self._unstated.clear()
-        states, events = self._due_states(), self._due_events()
-        refusals, self._refusals = self._refusals, []
-        await self._topics.publish(
-            *((device, "state", state) for device, state in states.items()),
-            *((event.device, "event", msgspec.json.encode(event.public())) for event in events),
-            *((device, "error", refusal) for device, refusal in refusals),
-        )
-        if events:
-            self._note_delivered(events)
-        if self._restating or self._events_due:
-            self._wake.set()
+        while self._states or self._events or self._refusals:
+            events = list(islice(self._events.values(), AT_ONCE))
+            names = [*(event.device for event in events), *islice(self._states, AT_ONCE)]
+            states = {name: self._states[name] for name in names if name in self._states}
+            refusals, self._refusals = self._refusals, []
+            await self._topics.publish(
+                *((device, "state", state) for device, state in states.items()),
+                *((event.device, "event", msgspec.json.encode(event.public())) for event in events),
+                *((device, "error", refusal) for device, refusal in refusals),
+            )
+            for name, state in states.items():
+                if self._states.get(name) is state:
+                    del self._states[name]
+            for event in events:
+                self._note_told(event)
+        self._all_said.set()
 
-    def _due_states(self) -> dict[str, bytes]:
-        """All that have changed here, and a share of those to be read from the store, so that no event waits long."""
-        holds = self._work.assignment.holds
-        states = {name: state for name, state in self._states.items() if holds(name)}
-        self._restating += [name for name in states if name not in self._on_broker or len(states) > 10 * AT_ONCE]
-        states = dict(
-            islice(((name, state) for name, state in states.items() if name in self._on_broker), 10 * AT_ONCE)
-        )
-        if unread := [name for name in self._restating[-AT_ONCE:] if holds(name)]:
-            self._on_broker |= lookup.uids(self._work.database, unread)
-            states |= lookup.payloads(self._work.database, unread)
-        del self._restating[-AT_ONCE:]
-        self._states = {}
-        return states
+    async def finish(self) -> None:
+        await self.flush()
+        await self._strike_told()
 
-    def _due_events(self) -> list[Event]:
-        if not self._events_due:
-            return []
-        with self._work.database.transaction() as connection:
-            events = history.pending(connection, history.MQTT, AT_ONCE, self._work.assignment.partitions())
-        self._events_due = len(events) == AT_ONCE
-        return events
+    def _note_told(self, event: Event) -> None:
+        if self._events.get(event.id) is event:
+            del self._events[event.id]
+        self._told[event.id, event.seq] = None
+        if len(self._told) > REMEMBERED:
+            del self._told[next(iter(self._told))]
+        log.info("%s: %s (%s)%s", event.device, event.type, event.reason, "" if event.enforce else ", not enforced")
+        self._metrics.events.labels(event.type).inc()
+        self._to_recall.set()
 
-    def _note_delivered(self, events: list[Event]) -> None:
-        with self._work.database.transaction(durable=False) as connection:
-            history.delivered(connection, history.MQTT, events)
-        for event in events:
-            log.info("%s: %s (%s)%s", event.device, event.type, event.reason, "" if event.enforce else ", not enforced")
-            self._metrics.events.labels(event.type).inc()
+    # Asking the store for what memory lacks, a piece at a time and only when nothing else is waiting
+
+    async def recall(self) -> NoReturn:
+        while True:
+            await self._to_recall.wait()
+            self._to_recall.clear()
+            steps = self._withdraw_erased, self._read_outbox, self._read_states, self._strike_told
+            for step in steps:
+                try:
+                    await step()
+                except StoreError:
+                    asyncio.get_running_loop().call_later(RETRY, self._to_recall.set)
+            if self._restating or self._outbox_from:
+                await self._all_said.wait()
+
+    async def _strike_told(self) -> None:
+        if told := [event for event in self._in_outbox.values() if event.id not in self._events]:
+            await asyncio.to_thread(history.published, self._database, told)
+            for event in told:
+                if self._in_outbox.get(event.id) is event:
+                    del self._in_outbox[event.id]
+
+    async def _read_outbox(self) -> None:
+        """A device in memory brings its own events, in their order."""
+        if not (start := self._outbox_from):
+            return
+        partitions = list(self._assignment.partitions())
+        events = await asyncio.to_thread(history.unpublished, self._database, partitions, start, AT_ONCE)
+        await self._add_states({event.device for event in events}, events)
+        if self._outbox_from is start:
+            self._outbox_from = (events[-1].device, events[-1].seq) if len(events) == AT_ONCE else None
+        if self._outbox_from:
+            self._to_recall.set()
+
+    async def _read_states(self) -> None:
+        if partitions := set(self._unstated):
+            names = await asyncio.to_thread(_names_in, self._database, partitions)
+            self._restating = list({*self._restating, *names})
+            self._unstated -= partitions
+        if self._restating:
+            await self._add_states(self._restating[-AT_ONCE:])
+            del self._restating[-AT_ONCE:]
+            self._to_recall.set()
+
+    async def _add_states(self, names: Collection[str], events: Iterable[Event] = ()) -> None:
+        if not names:
+            return
+        self._fresher.clear()
+        found, news = await asyncio.to_thread(lookup.identified_payloads, self._database, names), News()
+        for name in found.keys() - self._fresher:
+            news.add_state(name, *found[name])
+        news.events = news.saved = [event for event in events if event.device not in self._held]
+        self._queue(news)
 
     async def _withdraw_erased(self) -> None:
-        self._erasures_due = False
+        if not self._erasures_due:
+            return
+        self._erasures_due, before = False, dict(self._on_broker)
         try:
-            for name in self._work.erased(self._on_broker):
-                if self._expel:
-                    await self._expel(name)
-                await self._topics.publish((name, "state", b""))
-                del self._on_broker[name]
-        except (ConnectionError, StoreError):
+            stored = await asyncio.to_thread(lookup.uids, self._database)
+        except StoreError:
             self._erasures_due = True
             raise
+        for name in [name for name, uid in before.items() if stored.get(name) != uid]:
+            if self._expel:
+                await self._expel(name)
+            del self._on_broker[name]
+            if name not in stored:
+                self._events = {key: event for key, event in self._events.items() if event.device != name}
+                self._states[name] = b""
+                self._to_say.set()
+            self._restating.append(name)  # a namesake may have been added
+
+
+def _names_in(database: Database, partitions: set[int]) -> list[str]:
+    return [name for name in lookup.uids(database) if partition_of(name) in partitions]

@@ -52,18 +52,19 @@ def report(database: Database, since: float) -> Report:
 
     people: dict[str, Person] = {}
     days: defaultdict[str, list[int]] = defaultdict(list)
-    for device, first, last, keys, motion, raised in counted:
+    for device, (first, last, totals) in counted.items():
+        keys, motion, raised = totals["keys"], totals["motion"], totals["alarms"]
         if user := users.get(device):
             person, its = people.setdefault(user, Person(user)), found[device]
             days[user] += first, last
             person.days = max(days[user]) - min(days[user]) + 1
-            person.keys += int(keys)
-            person.motion_windows += int(motion)
-            person.alarms += int(raised)
+            person.keys += keys
+            person.motion_windows += motion
+            person.alarms += raised
             person.marked_owner += its["owner"]
             person.marked_intruder += its["intruder"]
             if keys:  # an alarm whose event has expired is put down to typing
-                person.false_typing_alarms += int(raised) - its["intruder"] - its["false motion"]
+                person.false_typing_alarms += raised - its["intruder"] - its["false motion"]
 
     everyone = sorted(people.values(), key=lambda person: (-person.false_alarms, person.user))
     weeks = [person.days / 7 for person in everyone]

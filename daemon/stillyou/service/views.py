@@ -13,6 +13,7 @@ from stillyou.service import clock
 from stillyou.service.errors import NotFound
 from stillyou.service.store import history, lookup
 from stillyou.service.store.database import Database
+from stillyou.verifiers.signals import SIGNALS
 
 STALE_AFTER = 2 * 86_400.0
 
@@ -105,13 +106,26 @@ def show_user(database: Database, name: str) -> UserDetail:
 def export_user(database: Database, name: str) -> dict[str, Any]:
     """All that is held about a person, but for the secrets that guard them."""
     user = show_user(database, name)
-    days = [row | {"day": _date(row["day"])} for row in history.daily_counts(database, user.devices)]
-    templates = [
-        msgspec.structs.asdict(_template_view(t)) | {"values": unpack(t.values).tolist(), "traits": t.traits}
-        for t in _templates(database, user.devices)
+    nothing = dict.fromkeys((*SIGNALS, "alarms"), 0)
+    days = [
+        {"device": device, "day": _date(day)} | nothing | counted
+        for (device, day), counted in history.daily_counts(database, user.devices).items()
+    ]
+    templates = [_whole(template) for template in _templates(database, user.devices)]
+    rejected = [
+        {"device": record.name, "alarm": it.alarm, "time": moment(it.time), "lapses": moment(it.lapses)}
+        | {"runs": [_whole(run) for run in it.runs]}
+        for record, _ in lookup.devices_named(database, user.devices)
+        for it in record.rejections
     ]
     details = [show_device(database, device, events=None) for device in user.devices]
-    return {"v": 1} | msgspec.structs.asdict(user) | {"devices": details, "templates": templates, "counts": days}
+    held = {"devices": details, "templates": templates, "rejected": rejected, "counts": days}
+    return {"v": 1} | msgspec.structs.asdict(user) | held
+
+
+def _whole(template: Template) -> dict[str, Any]:
+    numbers = {"values": unpack(template.values).tolist(), "traits": template.traits}
+    return msgspec.structs.asdict(_template_view(template)) | numbers
 
 
 def _date(day: int) -> date:

@@ -1,5 +1,6 @@
 """The fleet's input on NATS: one stream, in memory, whose subjects end in the device's partition."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,7 +18,7 @@ from stillyou.network import tls_context
 from stillyou.service.cluster.settings import ClusterSettings
 from stillyou.service.mqtt.settings import BrokerSettings
 
-HEARTBEAT = 2.0  # seconds
+HEARTBEAT, ROLL_CALL = 2.0, 0.5  # seconds
 KEPT_SECONDS = 30  # enough for a takeover
 KEPT_BYTES = 512 * 1024 * 1024
 KEPT_OF_ONE_TOPIC = 4000  # so that no device's flood pushes out the others' input
@@ -43,11 +44,15 @@ class Stream:
         lately = time.monotonic() - 3 * HEARTBEAT
         return self._client.is_connected and all(self._heard[partition] > lately for partition in self._subscriptions)
 
-    async def connect(self, on_will: Callable[[str, bytes], None]) -> None:
+    async def connect(self, on_will: Callable[[str, bytes], None], reaches_store: Callable[[], bool]) -> None:
         """A connection is never resumed: NATS may have restarted, and lost the stream."""
 
         async def hear_will(message: Msg) -> None:
             on_will(message.subject.rsplit(".", 3)[1], message.data)
+
+        async def hear_roll_call(request: Msg) -> None:
+            if reaches_store():
+                await request.respond(b"")
 
         async def ignore(_: Exception) -> None:
             """The worker logs the trouble once."""
@@ -64,6 +69,7 @@ class Stream:
         )
         try:
             await self._client.subscribe(f"{self._prefix}.*.in.status", cb=hear_will)
+            await self._client.subscribe(f"{self._name}-workers.store", cb=hear_roll_call)
             await self._ensure_stream()
         except BaseException:
             await self.close()
@@ -134,6 +140,22 @@ class Stream:
         for subscription in self._subscriptions.pop(partition):
             with suppress(nats.errors.Error):
                 await subscription.unsubscribe()
+
+    async def another_reaches_store(self) -> bool:
+        try:
+            await self._client.request(f"{self._name}-workers.store", timeout=ROLL_CALL)
+        except TimeoutError:
+            return False
+        return True
+
+    async def ping(self) -> None:
+        """Wait until all input that NATS has passed on so far has come through `on_input`."""
+        try:
+            await self._client.flush()
+        except nats.errors.Error:
+            raise ConnectionError("NATS does not answer") from None
+        for _ in range(max((its.pending_msgs for both in self._subscriptions.values() for its in both), default=0)):
+            await asyncio.sleep(0)
 
     async def ask(self, partition: int, device: str, kind: str, payload: bytes) -> bytes | None:
         """The reply of the worker that follows the partition, if one does."""

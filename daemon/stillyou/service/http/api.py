@@ -74,7 +74,7 @@ class Api:
             return _encode(await route.handler(call, **arguments))
         result = await asyncio.to_thread(lambda: _encode(route.handler(call, **arguments)))
         if route.method != "GET":
-            self.daemon.pipeline.sync()
+            await self.daemon.store.catch_up()
         return result
 
     async def _identify(self, request: web.Request) -> tuple[Bearer, str]:

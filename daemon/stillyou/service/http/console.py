@@ -13,6 +13,7 @@ from stillyou.service import views
 from stillyou.service.errors import NotFound
 from stillyou.service.http.routing import FULL, READ, Call, Done, Request, Routes
 from stillyou.service.store import history, lookup
+from stillyou.service.vouching import Vouching
 
 route = Routes()
 
@@ -131,9 +132,9 @@ def erase_device(call: Call, name: str) -> Done:
 
 
 @route("POST /v1/devices/{name}/clear", FULL)
-def clear(call: Call, name: str, body: Clearing) -> Changed:
+async def clear(call: Call, name: str, body: Clearing) -> Changed:
     """Vouch that the owner is at the device, which ends an alarm or a pause. `learn` claims the rejected input."""
-    return Changed(call.operator.clear(name, learn=body.learn, by=call.by))
+    return Changed(await call.daemon.vouch(name, Vouching("operator", call.by, learn=body.learn)))
 
 
 @route("POST /v1/devices/{name}/claim", FULL)

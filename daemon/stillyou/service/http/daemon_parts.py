@@ -2,15 +2,17 @@
 
 from typing import Protocol
 
+from stillyou.messages.events import Event
 from stillyou.service.config import Config
 from stillyou.service.deliveries import Deliveries
 from stillyou.service.metrics import Metrics
-from stillyou.service.pipeline import Pipeline
+from stillyou.service.store_sync import StoreSync
+from stillyou.service.vouching import Vouching
 
 
 class DaemonParts(Protocol):
     config: Config
-    pipeline: Pipeline
+    store: StoreSync
     metrics: Metrics
     deliveries: Deliveries
 
@@ -18,5 +20,7 @@ class DaemonParts(Protocol):
     def ready(self) -> bool: ...
 
     async def submit(self, device: str, kind: str, payload: bytes) -> None: ...
+
+    async def vouch(self, device: str, word: Vouching) -> list[Event]: ...
 
     async def timeline(self, device: str) -> list[tuple[float, float]]: ...

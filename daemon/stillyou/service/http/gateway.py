@@ -13,6 +13,7 @@ from stillyou.service.errors import NotFound
 from stillyou.service.http.routing import DEVICE, PASSWORD, READ, Call, Done, Routes
 from stillyou.service.store import history, lookup, saved_models
 from stillyou.service.store.database import Database
+from stillyou.service.store.encoding import read_state
 
 route = Routes()
 
@@ -67,7 +68,7 @@ async def updates(
 def _read(database: Database, name: str, cursor: str) -> tuple[bytes, Updates]:
     if not (stored := lookup.payloads(database, [name]).get(name)):
         raise NotFound(f"there is no device {name!r}")
-    state, new = lookup.read_state(stored), []
+    state, new = read_state(stored), []
     if cursor and (seen := int(cursor.partition(".")[0])) < state.seq:
         first = max(seen, state.seq - EVENTS_AT_ONCE) + 1
         new = [event.public() for event in history.between(database, name, first, state.seq)]

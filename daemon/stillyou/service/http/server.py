@@ -32,6 +32,7 @@ _parser_log = logging.Logger("aiohttp", logging.CRITICAL)  # its complaints quot
 async def listening(daemon: DaemonParts) -> AsyncIterator[None]:
     settings = daemon.config.http
     api = Api(daemon, Operator(daemon.config))
+    api.operator.database.unsaved = daemon.store.database.unsaved
     runner = web.AppRunner(
         _application(daemon, api),
         access_log=None,
@@ -50,7 +51,7 @@ async def listening(daemon: DaemonParts) -> AsyncIterator[None]:
         except OSError as error:
             place = f"{settings.host}, port {settings.port} ({error.strerror})"
             raise Problem(f"cannot listen for HTTP on {place}; choose another with --http-port") from None
-        daemon.pipeline.listeners.append(api.watch.hear)
+        daemon.store.listeners.append(api.watch.hear)
         stack.callback(asyncio.create_task(api.watch.run()).cancel)
         stack.callback(api.watch.release_all)
         log.info("the console is at %s; 'stillyou console' signs you in", settings.address)

@@ -13,6 +13,7 @@ from stillyou.service.http.console import Changed
 from stillyou.service.http.routing import FULL, READ, Call, Request, Routes
 from stillyou.service.store import lookup, tokens
 from stillyou.service.store.database import Database
+from stillyou.service.vouching import Vouching
 
 route = Routes()
 
@@ -60,15 +61,11 @@ def _user_of(database: Database, name: str) -> str | None:
 
 
 @route("POST /v1/devices/{name}/verified", FULL)
-def verified(call: Call, name: str, body: Verification) -> Changed:
+async def verified(call: Call, name: str, body: Verification) -> Changed:
     """Your own login has verified the user just now. After a second factor, `learn` says that they claim the alarm."""
     proof: authority.Proof = "fresh" if body.second_factor else "password"
     method = "second_factor" if body.second_factor else "login"
-    return Changed(
-        call.operator.change_device(
-            name, lambda it: authority.verify(it, clock.now(), method, call.by, proof, body.learn)
-        )
-    )
+    return Changed(await call.daemon.vouch(name, Vouching(method, call.by, proof, body.learn)))
 
 
 @route("GET /v1/devices/{name}/check", READ)

@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import NoReturn
 
 from stillyou.service.errors import StoreError
+from stillyou.service.news import News
 from stillyou.service.store import lookup
 from stillyou.service.store.database import Database
-from stillyou.service.store.unit_of_work import News
 
 POLL = 1.0
 AT_ONCE = 500

@@ -1,32 +1,37 @@
 """Backups, while the daemon runs. A backup is itself a SQLite store, whichever database it came from."""
 
 import os
+import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from shutil import copyfile
 from typing import Any
 
-import msgspec
-from sqlalchemy import URL, Connection, Table, insert, select, true
+from sqlalchemy import Connection, Table, insert, select, true
 
 from stillyou.decision.records import DeviceRecord, Template, new_id
 from stillyou.service.errors import Problem
 from stillyou.service.store import registry
 from stillyou.service.store.database import Database, check
+from stillyou.service.store.encoding import pack, unpack
 from stillyou.service.store.schema import counts, devices, events, models, outbox, tokens, users
 
 KEPT = (users, devices, events, outbox, counts, models, tokens)
+AT_ONCE = 500  # rows
 
 
 def write(database: Database, path: Path) -> None:
     """One consistent moment. The file appears only when it is whole, and never replaces another."""
     try:
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".backup-") as file:
-            with closing(_open(Path(file.name))) as copy, copy.transaction() as to, _snapshot(database) as source:
+        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f"{path.name}.", suffix=".partial") as file:
+            with (
+                closing(Database.scratch(sqlite3.connect(file.name), f"the backup {path}")) as copy,
+                copy.transaction() as to,
+                database.snapshot() as source,
+            ):
                 if not source.scalar(select(devices.c.name).limit(1)):
-                    raise Problem(f"the database {database.name} holds no devices; is it the daemon's?")
+                    raise Problem(f"{database.title} holds no devices; is it the daemon's?")
                 for table in KEPT:
                     _copy(copy, source, to, table)
             os.link(file.name, path)
@@ -39,18 +44,18 @@ def restore(database: Database, path: Path, user: str | None = None) -> tuple[in
 
     Nothing else changes: not a password, a PIN or a lock. Returns how many devices were added, and how many rewound.
     """
-    with _scratch_copy(path) as copy, copy.transaction() as source, database.transaction() as to:
+    with _nameless_copy(path) as copy, copy.transaction() as source, database.transaction() as to:
         revision = registry.next_revision(to)
         present = dict(to.execute(select(devices.c.name, devices.c.user)).all())
-        owners, added, rewound = set(present.values()), set(), 0
-        for row in source.execute(select(devices).where(devices.c.user == user if user else true())).mappings():
-            name = row["name"]
-            if name not in present:
-                _add(source, to, dict(row), revision, with_user=row["user"] not in owners)
-                owners.add(row["user"])
-                added.add(name)
-            elif present[name] == user:
-                registry.write_templates(to, name, registry.unpack(row["templates"], list[Template], name), revision)
+        owners, added, rewound = set(present.values()), set[str](), 0
+        for rows in _chunks(source, select(devices).where(devices.c.user == user if user else true())):
+            missing = [row for row in rows if row["name"] not in present]
+            _add(source, to, missing, {row["user"] for row in missing} - owners, revision)
+            owners.update(row["user"] for row in missing)
+            added.update(row["name"] for row in missing)
+            for row in (row for row in rows if user and present.get(row["name"]) == user):
+                templates = unpack(row["templates"], list[Template], row["name"])
+                registry.write_templates(to, row["name"], templates, revision)
                 rewound += 1
         if user and not (added or rewound):
             raise Problem(f"the backup {path} holds no device of the user {user!r}")
@@ -62,45 +67,44 @@ def restore(database: Database, path: Path, user: str | None = None) -> tuple[in
     return len(added), rewound
 
 
-def _add(source: Connection, to: Connection, row: dict[str, Any], revision: int, with_user: bool) -> None:
-    if with_user and (owner := registry.read_user(source, row["user"])):
-        registry.add_user(to, owner.record, revision)
-    record = registry.unpack(row["record"], DeviceRecord, row["name"])
-    record.uid = new_id()  # events since the backup have used the old one's ids
-    to.execute(
-        insert(devices), row | {"uid": record.uid, "record": msgspec.msgpack.encode(record), "revision": revision}
-    )
-
-
-def _open(path: Path) -> Database:
-    return Database(URL.create("sqlite", database=str(path)))
+def _add(source: Connection, to: Connection, rows: list[dict[str, Any]], new_users: set[str], revision: int) -> None:
+    for owners in _chunks(source, select(users).where(users.c.name.in_(new_users))):
+        to.execute(insert(users), [owner | {"revision": revision} for owner in owners])
+    for row in rows:
+        record = unpack(row["record"], DeviceRecord, row["name"])
+        record.uid = new_id()  # a daemon may still hold the device as it was erased, and must not take this for it
+        row |= {"uid": record.uid, "record": pack(record), "revision": revision}
+    if rows:
+        to.execute(insert(devices), rows)
 
 
 @contextmanager
-def _snapshot(database: Database) -> Iterator[Connection]:
-    with database.transaction() as connection:
-        connection.exec_driver_sql("BEGIN" if database.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        yield connection
-
-
-@contextmanager
-def _scratch_copy(path: Path) -> Iterator[Database]:
-    """Opening an older format migrates it, which must not touch the backup itself."""
-    with tempfile.TemporaryDirectory() as folder:
+def _nameless_copy(path: Path) -> Iterator[Database]:
+    """An older format is migrated, which must not touch the backup. No way of ending leaves this copy behind."""
+    with closing(sqlite3.connect("")) as scratch:
         try:
-            if not copyfile(path, scratch := Path(folder, path.name)).stat().st_size:
+            if not path.stat().st_size:
                 raise Problem("it is empty")
-            check(scratch)
-            copy = _open(scratch)
+            check(path, "immutable=1")
+            with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as original:
+                original.backup(scratch)
+            copy = Database.scratch(scratch, f"the temporary copy of {path}")
         except (OSError, Problem) as error:
-            raise Problem(f"cannot restore from {path}: {str(error).replace(f'{folder}/', '')}") from None
+            raise Problem(f"cannot restore from {path}: {error}") from None
+        except sqlite3.Error as error:
+            raise Problem(f"cannot restore from {path}: it could not be copied to a temporary file: {error}") from None
         with closing(copy):
             yield copy
 
 
+def _chunks(source: Connection, query: Any) -> Iterator[list[dict[str, Any]]]:
+    for rows in source.execute(query.execution_options(yield_per=AT_ONCE)).mappings().partitions():
+        yield [dict(row) for row in rows]
+
+
 def _copy(
-    database: Database, source: Connection, to: Connection, table: Table, of_devices: set[str] | None = None
+    database: Database, source: Connection, to: Connection, table: Table, of_devices: Collection[str] | None = None
 ) -> None:
-    for rows in source.execute(select(table).execution_options(yield_per=500)).mappings().partitions():
-        if wanted := [dict(row) for row in rows if of_devices is None or row["device"] in of_devices]:
+    for rows in _chunks(source, select(table)):
+        if wanted := [row for row in rows if of_devices is None or row["device"] in of_devices]:
             to.execute(database.upsert(table).on_conflict_do_nothing(), wanted)

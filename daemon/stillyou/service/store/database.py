@@ -2,20 +2,20 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Table, create_engine, event, inspect, make_url
+from sqlalchemy import URL, Connection, ExceptionContext, StaticPool, Table, create_engine, event, inspect, make_url
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
 from stillyou.service.errors import StoreError
 from stillyou.service.store import schema
+from stillyou.service.store.encoding import Unsaved
 
 FILE = "stillyou.db"
-
-Transaction = Connection
+KEEP_LOG_SMALL = f"journal_size_limit = {16 << 20}"  # or the log would stay as large as the largest transaction
 
 
 def private_folder(folder: Path) -> Path:
@@ -29,10 +29,10 @@ def private_folder(folder: Path) -> Path:
     return folder
 
 
-def check(path: Path) -> None:
+def check(path: Path, mode: str = "mode=ro") -> None:
     """Name a damaged SQLite file. It is opened read-only, so that not even its log is written back."""
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)) as connection:
             (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
     except sqlite3.DatabaseError as error:
         finding = str(error)
@@ -41,13 +41,25 @@ def check(path: Path) -> None:
 
 
 class Database:
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: URL, title: str | None = None, **options: Any) -> None:
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self.name = str(url.database) if self.is_sqlite else url.render_as_string(hide_password=True)
+        self.title = title or f"the database {self.name}"
         self.patience = 10.0  # seconds that a write waits for another
-        self._engine = create_engine(url, hide_parameters=True)
-        event.listen(self._engine, "connect", self._configure_sqlite if self.is_sqlite else self._configure_postgresql)
+        self.unsaved = Unsaved()
+        self._glancing: sqlite3.Connection | None = None
+        self._engine = create_engine(url, hide_parameters=True, **options)
+        event.listen(self._engine, "handle_error", self._name_failure)
+        if url.database:
+            configure = self._configure_sqlite if self.is_sqlite else self._configure_postgresql
+            event.listen(self._engine, "connect", configure)
         self._migrate()
+
+    @classmethod
+    def scratch(cls, connection: sqlite3.Connection, title: str) -> "Database":
+        """A SQLite file that is thrown away if anything fails, and so needs no journal beside it."""
+        connection.execute("PRAGMA journal_mode = MEMORY")
+        return cls(URL.create("sqlite"), title, creator=lambda: connection, poolclass=StaticPool)
 
     @classmethod
     def in_folder(cls, state_dir: Path) -> "Database":
@@ -65,6 +77,11 @@ class Database:
         parsed = make_url(url).set(drivername="postgresql+psycopg")
         return cls(parsed.set(query={"connect_timeout": "2", "tcp_user_timeout": "5000", **parsed.query}))
 
+    def _name_failure(self, context: ExceptionContext) -> None:
+        """Where it happens, so that a copy between two databases blames the right one."""
+        if isinstance(context.sqlalchemy_exception, DBAPIError):
+            raise StoreError(f"{self.title} failed: {str(context.original_exception).splitlines()[0]}")
+
     def _configure_postgresql(self, connection: Any, _: object) -> None:
         """A process that stands still within a transaction must not hold its locks for long."""
         connection.execute(f"SET lock_timeout = {max(1000, 1000 * self.patience):.0f}")
@@ -73,24 +90,37 @@ class Database:
 
     def _configure_sqlite(self, connection: sqlite3.Connection, _: object) -> None:
         connection.execute(f"PRAGMA busy_timeout = {1000 * self.patience:.0f}")
-        for setting in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "temp_store = MEMORY"):
+        for setting in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", KEEP_LOG_SMALL):
             connection.execute(f"PRAGMA {setting}")
 
     def be_impatient(self) -> None:
         """The daemon would rather try again later than stand still."""
         self.patience = 0.1
         self._engine.dispose()
+        if self.is_sqlite:
+            self._glancing = sqlite3.connect(self.name, timeout=0)
+
+    def glance_at_revision(self) -> int | None:
+        """For the event loop. None if it cannot be had without waiting, as from PostgreSQL."""
+        with suppress(sqlite3.Error):
+            if self._glancing:
+                return int(self._glancing.execute("SELECT revision FROM changes").fetchall()[0][0])
+        return None
 
     @contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[Connection]:
         """One that need not be `durable` does not wait for the disk, so a power cut may undo it."""
-        try:
-            with self._engine.begin() as connection:
-                if connection.info.get("durable", True) != durable:
-                    self._set_durable(connection, durable)
-                yield connection
-        except DBAPIError as error:
-            raise StoreError(f"the database {self.name} failed: {str(error.orig).splitlines()[0]}") from None
+        with self._engine.begin() as connection:
+            if connection.info.get("durable", True) != durable:
+                self._set_durable(connection, durable)
+            yield connection
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """A transaction whose reads all see the same moment."""
+        with self.transaction() as connection:
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield connection
 
     def _set_durable(self, connection: Connection, durable: bool) -> None:
         if self.is_sqlite:  # it lasts for the connection
@@ -113,11 +143,15 @@ class Database:
             connection.connection.commit()
             if not self.is_sqlite:
                 return
+            folder = str(Path(self.name).parent).replace("'", "''")  # its working copy goes there, not into memory
+            connection.exec_driver_sql(f"PRAGMA temp_store_directory = '{folder}'")
             connection.exec_driver_sql("VACUUM")
             if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
                 raise StoreError(f"another program is reading {self.name}, so traces remain in its log for now")
 
     def close(self) -> None:
+        if self._glancing:
+            self._glancing.close()
         self._engine.dispose()
 
     def _migrate(self) -> None:
@@ -134,7 +168,7 @@ class Database:
                 command.upgrade(settings, "head")
             except util.CommandError:
                 found = self._version(connection)
-                raise StoreError(f"the database {self.name} has format {found}, from a newer stillyou") from None
+                raise StoreError(f"{self.title} has format {found}, from a newer stillyou") from None
 
     @staticmethod
     def _version(connection: Connection) -> str | None:

@@ -1,18 +1,15 @@
 """Questions put to the store. Each is one transaction, and its answer is decoded."""
 
 from collections.abc import Collection
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
-import msgspec
 from sqlalchemy import ColumnElement, case, func, select, true
 
 from stillyou.decision.records import DeviceRecord, Template, UserRecord
 from stillyou.messages.events import DeviceState, State
 from stillyou.service.store.database import Database
-from stillyou.service.store.registry import unpack
+from stillyou.service.store.encoding import read_state, unpack
 from stillyou.service.store.schema import devices, users
-
-read_state = msgspec.json.Decoder(DeviceState).decode
 
 
 class Found(NamedTuple):
@@ -22,9 +19,14 @@ class Found(NamedTuple):
 
 def _devices(database: Database, which: ColumnElement[bool]) -> list[Found]:
     query = select(devices.c.name, devices.c.record, devices.c.status).where(which).order_by(devices.c.name)
+    unsaved = database.unsaved.changes  # first, or it might be saved after the query and missed twice
     with database.transaction() as connection:
         rows = connection.execute(query).all()
-    return [Found(unpack(row.record, DeviceRecord, row.name), read_state(row.status)) for row in rows]
+    return [_found(unsaved.get(row.name, row)) for row in rows]
+
+
+def _found(row: Any) -> Found:
+    return Found(unpack(row.record, DeviceRecord, row.name), read_state(row.status))
 
 
 def _named(names: Collection[str] | None) -> ColumnElement[bool]:
@@ -38,9 +40,14 @@ def devices_named(database: Database, names: Collection[str] | None) -> list[Fou
 
 def device_and_alarmed_siblings(database: Database, name: str) -> list[Found]:
     """A device, and those of its user's others that are challenged or locked."""
+    alarms = "challenged", "locked"
+    unsaved = {each: change for each, change in database.unsaved.changes.items() if change.state in alarms}
+    if name in unsaved:  # nothing in the store can matter, and it may be out of reach
+        return [_found(unsaved[name])]
     user = select(devices.c.user).where(devices.c.name == name).correlate(None).scalar_subquery()
-    alarmed = (devices.c.user == user) & devices.c.state.in_(("challenged", "locked"))
-    return _devices(database, (devices.c.name == name) | alarmed)
+    alarmed = (devices.c.user == user) & (devices.c.state.in_(alarms) | devices.c.name.in_(unsaved))
+    found = _devices(database, (devices.c.name == name) | alarmed)
+    return [each for each in found if each.record.name == name or each.record.state in alarms]
 
 
 def search_devices(
@@ -69,10 +76,30 @@ def uids(database: Database, names: Collection[str] | None = None) -> dict[str, 
         return dict(connection.execute(select(devices.c.name, devices.c.uid).where(_named(names))).all())
 
 
-def payloads(database: Database, names: Collection[str] | None = None) -> dict[str, bytes]:
-    """Each device's `out/state`."""
+def due(database: Database, before: float, states: Collection[str]) -> list[str]:
+    """The devices that time alone will change before then, and those in these states."""
+    query = select(devices.c.name).where((devices.c.wakes < before) | devices.c.state.in_(states))
     with database.transaction() as connection:
-        return dict(connection.execute(select(devices.c.name, devices.c.status).where(_named(names))).all())
+        return list(connection.scalars(query))
+
+
+def identified_payloads(database: Database, names: Collection[str] | None = None) -> dict[str, tuple[str, bytes]]:
+    """Each device's uid and `out/state`."""
+    changes = database.unsaved.changes.values()
+    unsaved = {its.name: (its.uid, its.status) for its in changes if names is None or its.name in names}
+    if names and len(unsaved) == len(names):  # the store may be out of reach
+        return unsaved
+    with database.transaction() as connection:
+        rows = connection.execute(select(devices.c.name, devices.c.uid, devices.c.status).where(_named(names)))
+        return {name: (uid, status) for name, uid, status in rows} | unsaved
+
+
+def payloads(database: Database, names: Collection[str] | None = None) -> dict[str, bytes]:
+    return {name: payload for name, (_, payload) in identified_payloads(database, names).items()}
+
+
+def states(database: Database, names: Collection[str] | None = None) -> dict[str, DeviceState]:
+    return {name: read_state(payload) for name, payload in payloads(database, names).items()}
 
 
 def states_of_user(database: Database, user: str) -> dict[str, DeviceState]:

@@ -1,9 +1,7 @@
 """Which devices a daemon serves: all of them, or in a cluster the partitions that it has leased."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from functools import lru_cache
-
-from sqlalchemy import Connection
 
 PARTITIONS = 32  # as in the NATS config's mapping
 
@@ -29,6 +27,3 @@ class Assignment:
     def leads(self) -> bool:
         """Whether this daemon does the work that only one may do."""
         return 0 in self.partitions()
-
-    def fence(self, connection: Connection, devices: Iterable[str]) -> None:
-        """Make this transaction fail unless these devices are still ours when it commits."""

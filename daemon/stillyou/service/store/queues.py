@@ -7,6 +7,8 @@ from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from stillyou.messages.events import Event
 from stillyou.service.store import history
+from stillyou.service.store.database import Database
+from stillyou.service.store.encoding import read_event, read_state
 from stillyou.service.store.schema import devices, events, outbox
 
 PREFIX = "to:"  # of an integration's target
@@ -14,7 +16,7 @@ SORTED_AT_ONCE = 200
 
 _earlier = outbox.alias()
 _HEADS = (
-    select(outbox.c.device, outbox.c.seq, outbox.c.attempts, events.c.time, events.c.body, devices.c.status)
+    select(outbox.c.device, outbox.c.seq, outbox.c.attempts, events.c.body, devices.c.status)
     .join_from(outbox, events, (events.c.device == outbox.c.device) & (events.c.seq == outbox.c.seq), isouter=True)
     .join_from(outbox, devices, devices.c.name == outbox.c.device, isouter=True)
     .where(
@@ -34,34 +36,61 @@ _ITS_ROW = outbox.c.seq == bindparam("its_seq")
 
 
 class Head(NamedTuple):
-    """The first of a device's events in a queue. It has no time if the device was erased as it was sorted."""
+    """The first of a device's events in a queue. It has no event if the device was erased as it was sorted."""
 
     device: str
     seq: int
     attempts: int
-    time: float | None
-    body: bytes
-    status: bytes  # the device's, now
+    event: Event | None
+    enforce: bool  # on the device, now
 
 
-def sort(connection: Connection, wants: Mapping[str, Callable[[Event], bool]]) -> list[Event]:
-    """Move some new events to the queues that want them, and return those events."""
+class Turn(NamedTuple):
+    sorted: list[Event]
+    heads: dict[str, list[Head]]
+
+
+Outcomes = Mapping[str, Sequence[tuple[Head, float | None]]]  # by queue; each with the time of its next try, if any
+
+
+def turn(
+    database: Database, outcomes: Outcomes, wants: Mapping[str, Callable[[Event], bool]], now: float, limit: int
+) -> Turn:
+    """Note how the last sends went, sort some new events to the queues that want them, and find what is due."""
+    with database.transaction(durable=False) as connection:
+        for name, its in outcomes.items():
+            _settle(connection, name, its)
+        new = _sort(database, connection, wants)
+        return Turn(new, {name: _heads(connection, name, now, limit) for name in wants})
+
+
+def settle(database: Database, outcomes: Outcomes) -> None:
+    with database.transaction() as connection:
+        for name, its in outcomes.items():
+            _settle(connection, name, its)
+
+
+def _sort(database: Database, connection: Connection, wants: Mapping[str, Callable[[Event], bool]]) -> list[Event]:
     new = history.pending(connection, history.INTEGRATIONS, SORTED_AT_ONCE)
     if new:
         history.delivered(connection, history.INTEGRATIONS, new)
     for name, wanted in wants.items():
         if its := list(filter(wanted, new)):
             history.delivered(connection, PREFIX + name, its)  # any row that an erased namesake left
-            history.enqueue(connection, PREFIX + name, its)
+            history.enqueue(database, connection, [PREFIX + name], its)
     return new
 
 
-def heads(connection: Connection, name: str, now: float, limit: int) -> list[Head]:
+def _heads(connection: Connection, name: str, now: float, limit: int) -> list[Head]:
     """Those that are due: the untried first, then the longest overdue."""
-    return [Head(*row) for row in connection.execute(_HEADS, {"target": PREFIX + name, "now": now, "limit": limit})]
+    rows = connection.execute(_HEADS, {"target": PREFIX + name, "now": now, "limit": limit})
+    return [
+        Head(device, seq, attempts, body and read_event(body), bool(status and read_state(status).enforce))
+        for device, seq, attempts, body, status in rows
+    ]
 
 
-def settle(connection: Connection, name: str, outcomes: Sequence[tuple[Head, float | None]]) -> None:
+def _settle(connection: Connection, name: str, outcomes: Sequence[tuple[Head, float | None]]) -> None:
     """Remove each head, or put it off to the time given, with the events behind it."""
     rows = [
         {"its_target": PREFIX + name, "its_device": head.device, "its_seq": head.seq, "again": again}
@@ -74,18 +103,23 @@ def settle(connection: Connection, name: str, outcomes: Sequence[tuple[Head, flo
         connection.execute(update(outbox).where(_OF_DEVICE).values(due=bindparam("again")), failed)
 
 
-def make_all_due(connection: Connection) -> None:
-    connection.execute(update(outbox).where(outbox.c.target.startswith(PREFIX), outbox.c.due > 0).values(due=0.0))
+def make_due(database: Database) -> None:
+    if lengths(database):
+        with database.transaction(durable=False) as connection:
+            put_off = outbox.c.target.startswith(PREFIX), outbox.c.due > 0
+            connection.execute(update(outbox).where(*put_off).values(due=0.0))
 
 
-def drop_before(connection: Connection, name: str, time: float) -> int:
-    """Take the older events out of a queue, and return how many they were."""
-    newer = select(events).where(
+def drop_before(database: Database, name: str, time: float) -> int:
+    """Remove a queue's old events, and return how many."""
+    recent = select(events).where(
         events.c.device == outbox.c.device, events.c.seq == outbox.c.seq, events.c.time >= time
     )
-    return connection.execute(delete(outbox).where(outbox.c.target == PREFIX + name, ~newer.exists())).rowcount
+    with database.transaction(durable=False) as connection:
+        return connection.execute(delete(outbox).where(outbox.c.target == PREFIX + name, ~recent.exists())).rowcount
 
 
-def lengths(connection: Connection) -> dict[str, int]:
+def lengths(database: Database) -> dict[str, int]:
     query = select(outbox.c.target, func.count()).where(outbox.c.target.startswith(PREFIX)).group_by(outbox.c.target)
-    return {target.removeprefix(PREFIX): length for target, length in connection.execute(query)}
+    with database.transaction() as connection:
+        return {target.removeprefix(PREFIX): length for target, length in connection.execute(query)}

@@ -1,5 +1,6 @@
 """The store keeps each model that a profile needs, so that profiles outlast an upgrade."""
 
+import logging
 from collections.abc import Sequence
 
 from sqlalchemy import delete, select
@@ -7,6 +8,8 @@ from sqlalchemy import delete, select
 from stillyou.service.store.database import Database
 from stillyou.service.store.schema import devices, models
 from stillyou.verifiers.model import BadModel, Model
+
+log = logging.getLogger(__name__)
 
 
 def packed(database: Database, model_id: str) -> bytes | None:
@@ -38,4 +41,7 @@ def stock(database: Database, current: Sequence[Model]) -> None:
         if unneeded := held - needed:
             connection.execute(delete(models).where(models.c.id.in_(unneeded)))
     for model_id in needed:
-        load(database, model_id)
+        try:
+            load(database, model_id)
+        except BadModel as error:  # it must not cost everybody else their guard
+            log.error("%s; the profiles that need it cannot be judged until it is restored", error)

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, String, Table, Text
 
-VERSION = "0001"
+VERSION = "0002"
 
 metadata = MetaData()
 
@@ -34,6 +34,7 @@ devices = Table(
     Column("version", BigInteger, nullable=False),
     Column("revision", BigInteger, nullable=False, index=True),
     Column("state", String(16), nullable=False, index=True),
+    Column("wakes", Double, index=True),  # when the passing of time alone will next change it
     Column("status", LargeBinary, nullable=False),  # its out/state payload
     Column("record", LargeBinary, nullable=False),
     Column("models", Text, nullable=False),  # that its templates need, separated by spaces
@@ -62,16 +63,17 @@ outbox = Table(
     Column("attempts", Integer, nullable=False),
     Column("due", Double, nullable=False),
     Index("ix_outbox_due", "target", "due"),
+    Index("ix_outbox_event", "device", "seq"),
 )
 
 counts = Table(
-    "counts",
+    "daily_counts",
     metadata,
     Column("device", String(64), primary_key=True),
     Column("day", Integer, primary_key=True),  # UTC days since 1970
-    Column("keys", BigInteger, nullable=False),
-    Column("motion", BigInteger, nullable=False),
-    Column("alarms", Integer, nullable=False),
+    Column("name", String(32), primary_key=True),  # a signal's, or "alarms"
+    Column("count", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 models = Table(

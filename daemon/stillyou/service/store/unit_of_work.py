@@ -1,23 +1,26 @@
-"""The engine and the store, kept in step. The daemon and the command line each work through one."""
+"""The one place that knows how the devices in memory differ from the store. The daemon and each command have one."""
 
-from collections.abc import Callable, Iterable
-from copy import deepcopy
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count
 
-from sqlalchemy import Connection, select
+import msgspec
 
+from stillyou.decision import merging
 from stillyou.decision.core import Core
 from stillyou.decision.device import Device
 from stillyou.decision.models import Models
 from stillyou.decision.profiles import User
+from stillyou.decision.records import DeviceRecord, Template, UserRecord
 from stillyou.messages.events import Event
 from stillyou.service import clock
 from stillyou.service.config import Config
-from stillyou.service.store import history, registry, saved_models
+from stillyou.service.store import exchange, registry, saved_models
 from stillyou.service.store.database import Database
-from stillyou.service.store.partitions import Assignment
-from stillyou.service.store.schema import changes, devices, users
+from stillyou.service.store.encoding import Change, Row, pack, unpack
+from stillyou.service.store.exchange import StoredDevice, StoredUser, Written
 
 
 def open_store(config: Config) -> tuple[Database, Models]:
@@ -26,221 +29,183 @@ def open_store(config: Config) -> tuple[Database, Models]:
     return database, Models(folders, partial(saved_models.load, database))
 
 
-@dataclass
-class News:
-    """What has been committed, here or by another process, and may now be told."""
+@dataclass(slots=True)
+class Tracked:
+    """What the store has of a device, and the events that it lacks."""
 
+    row: Row
+    seq: int
+    templates: tuple[Template, ...]
     events: list[Event] = field(default_factory=list)
-    states: dict[str, bytes] = field(default_factory=dict)  # out/state payloads
-    foreign: bool = False  # another process wrote it, and its events are only in the outbox
-    erasures: bool = False
-
-    def __bool__(self) -> bool:
-        return bool(self.states or self.erasures)
 
 
 class UnitOfWork:
-    """Holds the devices that are in use. With `announce`, each write is stamped for the daemon to notice."""
+    """Finds changes by comparing with what it last read or wrote, so nothing else has to mark them."""
 
-    def __init__(
-        self, database: Database, engine: Core, *, announce: bool, assignment: Assignment | None = None
-    ) -> None:
-        self.assignment = assignment or Assignment()
-        self.database, self.engine, self._announce = database, engine, announce
-        self._versions: dict[Device | User, int] = {}
-        self._own_revisions: set[int] = set()
-        self._saved: dict[Device | User, object] = {}  # a device's templates and a user's record, as the store has them
-        with self.database.transaction() as connection:
-            self._revision, self._erasures = connection.execute(select(changes)).one()
+    def __init__(self, database: Database, core: Core) -> None:
+        self.database, self.core = database, core
+        core.journal.hears_answers_late = True
+        self.unsaved: dict[Device, int] = {}  # those with an urgent change, and the order that covers it
+        self._devices: dict[Device, Tracked] = {}
+        self._users: dict[User, Row] = {}
+        self._orders = count(1)
+
+    # A command reads, changes and commits, and waits for the store at each step.
 
     def device(self, name: str) -> Device | None:
-        if device := self.engine.devices.get(name):
-            return device
-        with self.database.transaction() as connection:
-            stored = registry.read_device(connection, name)
-        if not stored or not self.user(stored.record.user):
-            return None
-        device = self.engine.admit(stored.record)
-        self._versions[device], self._saved[device] = stored.version, device.templates
-        return device
+        if name not in self.core.devices:
+            self._read({name: None})
+        return self.core.devices.get(name)
 
     def user(self, name: str) -> User | None:
-        if user := self.engine.users.get(name):
-            return user
-        with self.database.transaction() as connection:
-            stored = registry.read_user(connection, name)
-        if not stored:
-            return None
-        user = self.engine.users[name] = User(stored.record, stored.templates, self.engine.models)
-        self._versions[user], self._saved[user] = stored.version, deepcopy(user.record)
-        return user
+        if name not in self.core.users:
+            self._read({}, name)
+        return self.core.users.get(name)
+
+    def _read(self, asked: dict[str, int | None], *users: str) -> list[Event]:
+        reading = exchange.read(self.database, asked, users)
+        for damage in reading.damaged.values():
+            raise damage
+        return [event for stored in reading.users for events in self.take(stored).values() for event in events]
 
     def register(self, passwords: dict[Device, str]) -> bool:
-        """Store devices that the engine has just added, all or none."""
-        with self.database.transaction() as connection:
-            revision = registry.next_revision(connection)
-            for user in {device.user for device in passwords}:
-                if user not in self._versions:
-                    registry.add_user(connection, user.record, revision)
-                elif not registry.write_user(connection, user.record, self._versions[user], revision):
-                    connection.rollback()
-                    return False
-            for device, password in passwords.items():
-                registry.add_device(connection, device, password, clock.now(), revision)
-        return True
+        """Store devices that the core has just added, all or none."""
+        users = {device.user: self._users.get(device.user) for device in passwords}
+        return registry.add(self.database, passwords, {user: row and row.version for user, row in users.items()})
 
-    def commit(self, also: Iterable[Device] = (), *, whole: bool = False) -> News:
-        """Save what is urgent, with its events, in one transaction; after a `StoreError`, all is still to be saved.
+    def commit(self, also: Iterable[Device] = ()) -> list[Event] | None:
+        """Save and announce what is urgent, and return its events. If another process wrote first, save nothing."""
+        self.collect()
+        due = self.changes({*self.unsaved, *also})
+        written = exchange.write(self.database, list(due.values()), clock.now(), announce=True, whole=True)
+        return None if self.saved(due, written) else [event for change in due.values() for event in change.events]
 
-        A device that another process wrote first takes that change in place of its own. With `whole`, nothing is
-        saved then.
-        """
-        journal, news = self.engine.journal, News()
-        due = journal.urgent.union(also)
-        if not due:
-            return news
-        with self.database.transaction(durable=self._announce or bool(journal.urgent)) as connection:
-            self.assignment.fence(connection, (device.name for device in due))
-            news.states, written_users, revision = self._write(connection, due)
-            if whole and len(news.states) < len(due):
-                connection.rollback()
-                return News()
-            news.events = [event for event in journal.events if event.device in news.states]
-            history.record(connection, news.events)
-            tallies = {device.name: device.tally for device in due if device.tally and device.name in news.states}
-            history.count(self.database, connection, tallies, clock.now())
-        journal.events.clear()
-        journal.urgent.clear()
-        if revision is not None and not self._announce:
-            self._own_revisions.add(revision)
-        for user in written_users:
-            self._versions[user] += 1
-            self._saved[user] = deepcopy(user.record)
-        for device in due:
-            journal.touched.pop(device, None)
-            if device.name in news.states:
-                self._versions[device] += 1
-                self._saved[device] = device.templates
-                device.tally.clear()
-            else:
-                self._discard_unsaved(device)
-                self._versions[device] = -1
-        for user in {device.user for device in due if device.name not in news.states}:
-            self._reload(user)
-        return news
+    # The daemon takes the same steps one by one, and goes on scoring while the store does its part.
 
-    def _write(self, connection: Connection, due: set[Device]) -> tuple[dict[str, bytes], set[User], int | None]:
-        # Other processes hold a user's record and templates too, but only one holds a device.
-        learned = {device for device in due if device.templates is not self._saved[device]}
-        shared = {device.user for device in due if device in learned or device.user.record != self._saved[device.user]}
-        revision = registry.next_revision(connection) if shared or self._announce else None
-        written, refused = set(), set()
-        for user in shared:
-            assert revision is not None
-            if user.record == self._saved[user]:
-                registry.stamp_user(connection, user.record.name, revision)
-            elif registry.write_user(connection, user.record, self._versions[user], revision):
-                written.add(user)
-            else:
-                refused.add(user)
-        states = {}
-        for device in (device for device in due if device.user not in refused):
-            stamp = revision if self._announce else None
-            if state := registry.write_device(connection, device, self._versions[device], stamp, device in learned):
-                states[device.name] = state
-        return states, written, revision
+    def collect(self) -> set[Device]:
+        """Take over the journal's events and urgent devices, and return those devices."""
+        journal = self.core.journal
+        for event in self.core.take_events():
+            self._devices[self.core.devices[event.device]].events.append(event)
+        urgent, journal.urgent = journal.urgent, set()
+        self.unsaved.update(dict.fromkeys(urgent, next(self._orders)))
+        return urgent
 
-    def refresh(self) -> News:
-        """Catch up with what other processes have announced, if anything."""
-        with self.database.transaction() as connection:
-            revision, erasures = connection.execute(select(changes)).one()
-            own, seen = self._own_revisions, self._revision
-            if revision - seen == len(own):
-                self._revision, self._own_revisions = revision, set()
-                return News()
-            changed = select(devices.c.name, devices.c.user, devices.c.state, devices.c.status)
-            rows = connection.execute(changed.where(devices.c.revision > seen)).all()
-            stale = set(connection.scalars(select(users.c.name).where(users.c.revision > seen)))
-        news = News(states={row.name: row.status for row in rows}, foreign=True, erasures=erasures != self._erasures)
-        stale.update(row.user for row in rows)
-        if news.erasures:
-            stale.update(self.engine.devices[name].record.user for name in self.erased(self.uids()))
-        for name in stale & self.engine.users.keys():
-            self._reload(self.engine.users[name])
-        for row in rows:
-            if row.state in ("challenged", "paused") and self.assignment.holds(row.name):
-                self.device(row.name)
-        self._revision, self._erasures, self._own_revisions = revision, erasures, set()
-        return news
+    def changes(self, devices: Iterable[Device]) -> dict[Device, Change]:
+        """What these devices have that the store lacks. Call `collect` first."""
+        order = next(self._orders)
+        return {device: self._change(device, order) for device in devices}
 
-    def uids(self) -> dict[str, str]:
-        return {name: device.record.uid for name, device in self.engine.devices.items()}
+    def _change(self, device: Device, order: int) -> Change:
+        tracked, record, user_row = self._devices[device], device.record, self._users[device.user]
+        user_changed = (user_record := pack(device.user.record)) != user_row.record
+        return Change(
+            order=order,
+            name=record.name,
+            uid=record.uid,
+            state=record.state,
+            wakes=device.wakes,
+            status=msgspec.json.encode(device.state()),
+            base=tracked.row,
+            record=pack(record),
+            events=tuple(tracked.events),
+            templates=None if device.templates is tracked.templates else device.templates,
+            tally=dict(device.tally),
+            user=record.user,
+            user_base=user_row if user_changed else None,
+            user_record=user_record if user_changed else b"",
+        )
 
-    def erased(self, uids: dict[str, str]) -> list[str]:
-        """Which of these devices are gone, or have been replaced by a namesake."""
-        with self.database.transaction() as connection:
-            stored = set(connection.scalars(select(devices.c.uid)))
-        return [name for name, uid in uids.items() if uid not in stored]
+    def saved(self, due: dict[Device, Change], written: Written) -> list[Device]:
+        """Note what the store took. Returns the devices that it refused, which must be read again."""
+        refused = []
+        for device, change in due.items():
+            if not (tracked := self._devices.get(device)):
+                continue
+            if row := written.users.get(change.user):
+                self._users[device.user] = row
+            if change.name not in written.devices:
+                refused.append(device)
+                continue
+            tracked.row = Row(change.base.version + 1, change.record)
+            if change.events:
+                tracked.seq = max(tracked.seq, change.events[-1].seq)
+                del tracked.events[: len(change.events)]
+            if change.templates is not None:
+                tracked.templates = change.templates
+            device.tally.subtract(change.tally)
+            device.tally = +device.tally
+            if self.unsaved.get(device, change.order) < change.order:
+                del self.unsaved[device]
+        return refused
 
-    def load_deadlines(self) -> list[Device]:
-        with self.database.transaction() as connection:
-            states = ("challenged", "paused", *["locked"] * self.engine.policy.monitor)  # monitor mode ends a lock
-            names = connection.scalars(select(devices.c.name).where(devices.c.state.in_(states))).all()
-        return [device for name in names if self.assignment.holds(name) and (device := self.device(name))]
+    def saved_seq(self, name: str) -> int | None:
+        """The number of the last event that the store is known to have. None if the device is not in memory."""
+        return self._devices[device].seq if (device := self.core.devices.get(name)) else None
 
-    def release_where(self, chosen: Callable[[str], bool]) -> None:
-        for device in [device for name, device in self.engine.devices.items() if chosen(name)]:
-            self.release(device)
+    def take(self, stored: StoredUser) -> dict[Device, list[Event]]:
+        """Load what was read, or merge it into what is held. Returns the devices that changed, with stored events."""
+        user, taken = self._take_user(stored), {}
+        held = {device.name: device for device in self.core.devices_of(user)}
+        user.set_templates(stored.templates | {name: held[name].templates for name in stored.templates if name in held})
+        for name, its in stored.devices.items():
+            if not (device := held.get(name)):
+                taken[device := self.core.admit(its.record)] = its.events
+                self._devices[device] = Tracked(its.row, its.record.seq, device.templates)
+            elif its.row.version != self._devices[device].row.version:
+                taken[device] = self._merge(device, its, stored.templates[name])
+        for device in self.core.devices_of(user):
+            device.watch()
+        return taken
+
+    def _take_user(self, stored: StoredUser) -> User:
+        name = stored.record.name
+        if not (user := self.core.users.get(name)):
+            user = self.core.users[name] = User(stored.record, {}, self.core.models)
+        elif stored.row != (base := self._users[user]):
+            user.record = merging.fields(unpack(base.record, UserRecord, name), user.record, stored.record)
+        self._users[user] = stored.row
+        return user
+
+    def _merge(self, device: Device, theirs: StoredDevice, templates: tuple[Template, ...]) -> list[Event]:
+        tracked = self._devices[device]
+        if device.templates is tracked.templates or any(event.reason == "reset" for event in theirs.events):
+            device.templates = templates
+        else:
+            device.templates = merging.templates(tracked.templates, device.templates, templates)
+        base = unpack(tracked.row.record, DeviceRecord, device.name)
+        foreign = merging.device(device, base, theirs.record, tracked.events, theirs.events, clock.now())
+        tracked.row, tracked.seq, tracked.templates = theirs.row, theirs.record.seq, templates
+        if device in self.unsaved:
+            self.core.journal.urgent.add(device)
+        if not tracked.events:
+            return foreign
+        tracked.events += foreign  # they are stored again, under their new numbers
+        return []
+
+    def resume(self, change: Change) -> None:
+        """Take up a change that an earlier run could not save, and merge what has been written since."""
+        untold = self._read({change.name: None})
+        if not (device := self.core.devices.get(change.name)) or device.record.uid != change.uid:
+            return
+        base = unpack(change.base.record, DeviceRecord, change.name)
+        self._devices[device] = Tracked(change.base, base.seq, device.templates, list(change.events))
+        device.adopt(unpack(change.record, DeviceRecord, change.name))
+        device.tally.update(change.tally)
+        if change.templates is not None:
+            device.templates = change.templates
+        if change.user_base:
+            self._users[device.user] = change.user_base
+            device.user.record = unpack(change.user_record, UserRecord, change.user)
+        self._read({change.name: base.seq})
+        first = change.events[0].seq if change.events else math.inf
+        self._devices[device].events[:0] = [event for event in untold if event.seq < first]
+        self.core.journal.urgent.add(device)
 
     def release(self, device: Device) -> None:
-        """Let a device leave memory, with whatever it has not saved; its user follows their last device."""
-        self._discard_unsaved(device)
-        self.engine.journal.waiting.discard(device)
-        self.engine.devices.pop(device.name, None)
-        self._versions.pop(device, None)
-        self._saved.pop(device, None)
-        if not any(name in self.engine.devices for name in device.user.templates):
-            self._release_user(device.user)
-
-    def _release_user(self, user: User) -> None:
-        self.engine.users.pop(user.record.name, None)
-        self._versions.pop(user, None)
-        self._saved.pop(user, None)
-
-    def _discard_unsaved(self, device: Device) -> None:
-        journal = self.engine.journal
-        if device in journal.urgent:
-            journal.urgent.discard(device)
-            journal.events[:] = [event for event in journal.events if event.device != device.name]
-        journal.touched.pop(device, None)
-
-    def _reload(self, user: User) -> None:
-        """Take the stored user, and those of their held devices that were written elsewhere. Windows are kept."""
-        held = [self.engine.devices[name] for name in user.templates if name in self.engine.devices]
-        with self.database.transaction() as connection:
-            stored = registry.read_user(connection, user.record.name)
-            rows = {device: registry.read_device(connection, device.name) for device in held}
-        kept = {}
-        adopted: dict[Device, None] = {}
-        for device, row in rows.items():
-            if not stored or not row or row.record.uid != device.record.uid:
-                self.release(device)
-            elif row.version != self._versions[device]:
-                self._discard_unsaved(device)
-                device.adopt(row.record)
-                self._versions[device], adopted[device] = row.version, None
-            else:
-                kept[device.name] = device.templates
-        if not stored or not any(name in self.engine.devices for name in stored.templates):
-            self._release_user(user)
-            return
-        if stored.version != self._versions.get(user):
-            user.record, self._saved[user], self._versions[user] = (
-                stored.record,
-                deepcopy(stored.record),
-                stored.version,
-            )
-        user.set_templates({**stored.templates, **kept})
-        self._saved.update((device, device.templates) for device in adopted)
-        for device in self.engine.devices_of(user):
-            device.watch()
+        """Let a device leave memory, with whatever it has not saved. Its user follows their last device."""
+        self.core.release(device)
+        self.unsaved.pop(device, None)
+        del self._devices[device]
+        if device.record.user not in self.core.users:
+            del self._users[device.user]

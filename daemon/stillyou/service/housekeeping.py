@@ -1,0 +1,63 @@
+"""Work that can wait, done in pieces so small that no lock waits for it."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from stillyou.service import clock
+from stillyou.service.errors import StoreError
+from stillyou.service.inbox import Inbox
+from stillyou.service.store import history
+from stillyou.service.store.partitions import Assignment
+from stillyou.service.store_sync import StoreSync
+
+EVERY, RETRY = 30.0, 1.0  # seconds
+REST = 0.05  # between pieces; it lets other writers in
+DEVICES_AT_ONCE = 500
+
+
+class Housekeeping:
+    def __init__(
+        self, store: StoreSync, inbox: Inbox, assignment: Assignment, keep_events: Callable[[], float]
+    ) -> None:
+        self._store, self._inbox, self._assignment, self._keep_events = store, inbox, assignment, keep_events
+        self.due = asyncio.Event()
+
+    async def run(self) -> NoReturn:
+        loop = asyncio.get_running_loop()
+        while True:
+            timer = loop.call_later(EVERY, self.due.set)
+            self._inbox.forget_idle(loop.time())
+            try:
+                await self._store.load_due()
+            except StoreError:  # whoever saves devices reports it
+                loop.call_later(RETRY, self.due.set)
+            await self.release_idle_devices()
+            await self.forget_old_events(until=loop.time() + EVERY)
+            await self.due.wait()
+            self.due.clear()
+            timer.cancel()
+
+    async def release_idle_devices(self) -> None:
+        store = self._store
+        for index, device in enumerate(list(store.core.devices.values()), 1):
+            if self._assignment.holds(device.name) and store.core.devices.get(device.name) is device:
+                device.catch_up(clock.now())
+                store.commit()
+            needed = device.must_stay(clock.now()) and self._assignment.holds(device.name)
+            if not needed and store.is_saved(device) and not self._inbox.peek(device.name):
+                store.release(device)
+            if not index % DEVICES_AT_ONCE:
+                await asyncio.sleep(REST)
+
+    async def forget_old_events(self, until: float) -> None:
+        loop, database = asyncio.get_running_loop(), self._store.database
+        with suppress(StoreError):
+            while self._assignment.leads():
+                if not await asyncio.to_thread(history.forget_before, database, clock.now() - self._keep_events()):
+                    return None
+                if loop.time() > until or self.due.is_set():
+                    return self.due.set()
+                await asyncio.sleep(REST)
+        return None

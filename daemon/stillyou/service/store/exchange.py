@@ -1,0 +1,178 @@
+"""A unit of work's three transactions: see what others wrote, read devices, write changes. They touch no engine."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, select, true, update
+
+from stillyou.decision.records import DeviceRecord, Template, UserRecord
+from stillyou.messages.events import Event
+from stillyou.service.store import history, registry
+from stillyou.service.store.database import Database
+from stillyou.service.store.encoding import Change, Damaged, Row, unpack
+from stillyou.service.store.schema import changes, devices, users
+
+_PROGRESS = select(changes)
+_ANNOUNCED = devices.c.name, devices.c.uid, devices.c.status
+_sibling = devices.alias()
+_LAGS = (  # another device of its user has finished enrolling
+    select(_sibling).where(_sibling.c.user == devices.c.user, _sibling.c.state != devices.c.state).exists()
+    & (devices.c.state + "" == "enrolling")  # the sum keeps the planner off the index of states
+)
+_OWNERS = select(devices.c.user).where(devices.c.name.in_(bindparam("names", expanding=True)))
+_USERS = select(users).where(users.c.name.in_(bindparam("names", expanding=True)))
+_DEVICES = (
+    select(devices.c.name, devices.c.user, devices.c.version, devices.c.record, devices.c.templates)
+    .where(devices.c.user.in_(bindparam("names", expanding=True)))
+    .order_by(devices.c.added)
+)
+_UPDATE_DEVICE = update(devices).where(
+    devices.c.name == bindparam("its_name"),
+    devices.c.uid == bindparam("its_uid"),
+    devices.c.version == bindparam("its_version"),
+)
+
+
+class Progress(NamedTuple):
+    """How many announced writes there have been, and how many of them erased something."""
+
+    revision: int
+    erasures: int
+
+
+class Announced(NamedTuple):
+    name: str
+    uid: str
+    status: bytes
+    timed: bool  # it will change without any input, so it must be held in memory
+
+
+class Foreign(NamedTuple):
+    """What other processes have announced."""
+
+    progress: Progress
+    devices: Sequence[Announced] = ()
+    users: Sequence[str] = ()
+    uids: Collection[str] | None = None  # after an erasure, those of all devices that are left
+
+
+class StoredDevice(NamedTuple):
+    row: Row
+    record: DeviceRecord
+    events: list[Event]
+
+
+class StoredUser(NamedTuple):
+    row: Row
+    record: UserRecord
+    templates: dict[str, tuple[Template, ...]]  # by device, oldest device first
+    devices: dict[str, StoredDevice]  # those that were asked for
+
+
+class Reading(NamedTuple):
+    users: list[StoredUser]
+    damaged: dict[str, Damaged]  # by the name of each device that cannot be loaded
+
+
+class Written(NamedTuple):
+    devices: set[str]
+    users: dict[str, Row]
+    revision: int | None
+
+
+def progress(database: Database) -> Progress:
+    with database.transaction() as connection:
+        return Progress(*connection.execute(_PROGRESS).one())
+
+
+def look(database: Database, seen: Progress, own_writes: int, soon: float) -> Foreign:
+    """What has been announced since `seen`, unless it was all our own."""
+    with database.transaction() as connection:
+        now = Progress(*connection.execute(_PROGRESS).one())
+        if now.revision - seen.revision == own_writes:
+            return Foreign(now)
+        written = select(users.c.name).where(users.c.revision > seen.revision)
+        timed = (devices.c.state == "challenged") | (devices.c.wakes < soon)
+        announced = select(*_ANNOUNCED, timed).where(devices.c.revision > seen.revision)
+        lagging = select(*_ANNOUNCED, true()).where(devices.c.user.in_(written), _LAGS)
+        return Foreign(
+            now,
+            [Announced(*row) for query in (announced, lagging) for row in connection.execute(query)],
+            connection.scalars(written).all(),
+            set(connection.scalars(select(devices.c.uid))) if now.erasures != seen.erasures else None,
+        )
+
+
+def read(database: Database, asked: Mapping[str, int | None], also_users: Collection[str] = ()) -> Reading:
+    """Devices with their users. Each comes with its events after the given `seq`; for None, with those not yet told."""
+    reading, rows = Reading([], {}), defaultdict(list)
+    with database.snapshot() as connection:
+        names = {"names": list({*also_users, *connection.scalars(_OWNERS, {"names": list(asked)})})}
+        if not names["names"]:
+            return reading
+        for row in connection.execute(_DEVICES, names):
+            rows[row.user].append(row)
+        untold = history.untold_of(connection, [name for name, seq in asked.items() if seq is None])
+        for user in connection.execute(_USERS, names).all():
+            try:
+                stored = StoredUser(Row(user.version, user.record), unpack(user.record, UserRecord, user.name), {}, {})
+                for name, _, version, packed, templates in rows[user.name]:
+                    stored.templates[name] = unpack(templates, tuple[Template, ...], name)
+                    if name in asked:
+                        record, seq = unpack(packed, DeviceRecord, name), asked[name]
+                        events = untold[name] if seq is None else history.after(connection, name, seq)
+                        stored.devices[name] = StoredDevice(Row(version, packed), record, events)
+            except Damaged as damage:
+                reading.damaged.update({row.name: damage for row in rows[user.name]})
+            else:
+                reading.users.append(stored)
+    return reading
+
+
+def write(
+    database: Database, due: Sequence[Change], now: float, *, announce: bool, durable: bool = True, whole: bool = False
+) -> Written:
+    """Save the changes whose rows nobody else has written meanwhile. With `whole`, save all of them or none.
+
+    With `announce`, the devices are stamped for the daemon that holds them to notice.
+    """
+    with database.transaction(durable=durable) as connection:
+        # Other processes hold a user's record and templates too, so those are always announced.
+        shared = {change.user: change for change in due if change.user_base or change.templates is not None}
+        revision = registry.next_revision(connection) if shared or announce else None
+        written, refused = Written(set(), {}, revision), set()
+        for user, change in shared.items():
+            assert revision is not None
+            if not change.user_base:
+                registry.stamp_user(connection, user, revision)
+            elif registry.write_user(connection, user, change.user_record, change.user_base.version, revision):
+                written.users[user] = Row(change.user_base.version + 1, change.user_record)
+            else:
+                refused.add(user)
+        stamp = revision if announce else None
+        done = [change for change in due if change.user not in refused and _write_device(connection, change, stamp)]
+        if whole and len(done) < len(due):
+            connection.rollback()
+            return Written(set(), {}, None)
+        history.record(database, connection, [event for change in done for event in change.events])
+        history.count(database, connection, {change.name: change.tally for change in done}, now)
+        written.devices.update(change.name for change in done)
+    return written
+
+
+def _write_device(connection: Connection, change: Change, revision: int | None) -> bool:
+    version = change.base.version
+    columns: dict[str, object] = {
+        "state": change.state,
+        "status": change.status,
+        "record": change.record,
+        "wakes": change.wakes,
+    }
+    columns["version"] = version + 1
+    if change.templates is not None:
+        columns |= registry.template_columns(change.templates)
+    if revision is not None:
+        columns["revision"] = revision
+    its_row = {"its_name": change.name, "its_uid": change.uid, "its_version": version}
+    return bool(connection.execute(_UPDATE_DEVICE, columns | its_row).rowcount)

@@ -1,0 +1,370 @@
+"""Keeps the daemon's memory and the store in step, and decides when a change is told.
+
+The store is used from a thread, so scoring never waits for it. A change is told once it is saved. If saving fails or
+takes too long, the change goes into the reserve and is told all the same.
+"""
+
+import asyncio
+import logging
+import math
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import NoReturn, TypeVar
+
+import msgspec
+
+from stillyou.decision.device import Device
+from stillyou.service import clock, logs
+from stillyou.service.errors import StoreError
+from stillyou.service.news import News
+from stillyou.service.store import exchange, lookup
+from stillyou.service.store.encoding import Change, Damaged
+from stillyou.service.store.partitions import Assignment
+from stillyou.service.store.reserve import Reserve
+from stillyou.service.store.unit_of_work import UnitOfWork
+from stillyou.verifiers.model import BadModel
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+TICK = 0.5  # seconds between looks at an idle store, and between tries of a failing one
+SAVES_A_TICK = 20  # of the changes that can wait: trust, progress, drift and counts
+SOON = 60.0  # seconds before time alone changes a device, that it is brought into memory
+AT_ONCE = 100  # devices in one transaction
+ALARM_WAITS, OTHERS_WAIT = 0.1, 1.0  # seconds for the save, until a change is told without it
+INPUT_WAITS_FOR_READ, INPUT_WAITS_FOR_WRITE = 0.5, 0.1
+
+
+class StoreSync:
+    """`listeners` hear the news. `on_read(lacking)` follows each read, with the devices that could not be loaded."""
+
+    def __init__(self, work: UnitOfWork, reserve: Reserve, assignment: Assignment) -> None:
+        self.work, self.core, self.database = work, work.core, work.database
+        self._reserve, self._assignment = reserve, assignment
+        self.listeners: list[Callable[[News], None]] = []
+        self.on_read: Callable[[dict[str, Damaged | None]], None] = lambda _: None
+        self.trouble = logs.Trouble(log, "the database works again")
+        self.unreadable = False
+        self._reserve_trouble = logs.Trouble(log, "the reserve works again")
+        self._loop, self._thread = asyncio.get_running_loop(), ThreadPoolExecutor(1, "store")
+        self._wake, self._exchanging = asyncio.Event(), asyncio.Lock()
+
+        self._progress, self._own_writes = exchange.progress(self.database), 0
+        self._unread: OrderedDict[str, None] = OrderedDict()  # devices to be loaded, or read again
+        self._unread_users: set[str] = set()
+        self._next_read: asyncio.Future[None] = self._loop.create_future()
+        self._read_at = self._retry_at = self._ticked = -math.inf
+        self._overdue_at = math.inf  # when input stops waiting for the transaction that is under way
+
+        self._saving: dict[Device, Change] = {}
+        self._untold: dict[Device, list[Callable[[], None]]] = {}  # with those who wait to hear that it is told
+        self._told_ahead: dict[Device, Change] = {}  # told, and not yet saved
+        self._telling_at, self._telling = math.inf, self._loop.call_later(TICK, self.commit)
+
+    def resume(self) -> None:
+        """Take up what the last run could not save, and tell it again. Call it once the listeners are there."""
+        if left := self._reserve.changes():
+            log.warning("taking up the unsaved changes of %d devices from %s", len(left), self._reserve.path)
+            for change in left:
+                with suppress(Damaged):
+                    self.work.resume(change)
+            self._collect()
+            self._tell_changes(self.work.changes(self._untold), saved=False)
+            self._keep_in_reserve()
+
+    @property
+    def loading(self) -> bool:
+        return bool(self._unread) and not self.unreadable
+
+    @property
+    def unsaved(self) -> int:
+        return len({*self.core.journal.touched, *self.work.unsaved, *self._saving})
+
+    async def run(self) -> NoReturn:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(TICK):
+                    await self._wake.wait()
+            self._wake.clear()
+            await self._exchange()
+
+    async def _exchange(self, also: Iterable[Device] = ()) -> None:
+        """Read what others wrote, and write what is due."""
+        async with self._exchanging:
+            done, self._next_read = self._next_read, self._loop.create_future()
+            started = self._loop.time()
+            try:
+                if not self.unreadable or started >= self._retry_at:
+                    await self._read()
+                    self._read_at, self.unreadable = started, False
+            except StoreError as error:
+                self.unreadable = True
+                self._fail(error)
+                self.on_read({})
+            finally:
+                done.set_result(None)
+            try:
+                if not self.unreadable and self._loop.time() >= self._retry_at:
+                    await self._write(also)
+                    self.trouble.end()
+            except StoreError as error:
+                self._fail(error)
+
+    async def save(self, devices: Collection[Device]) -> bool:
+        """Save these now, also what could have waited. False if the store fails."""
+        self._retry_at = -math.inf
+        touched = self.core.journal.touched
+        while due := [device for device in devices if device in touched or device in self.work.unsaved][:AT_ONCE]:
+            await self._exchange(due)
+            if self.trouble:
+                return False
+        return True
+
+    async def save_all(self) -> None:
+        self.commit()
+        if not await self.save(list(self.core.devices.values())) and self._told_ahead:
+            log.error("the changes of %d devices are not saved, and wait in the reserve", len(self._told_ahead))
+
+    def close(self) -> None:
+        self._telling.cancel()
+        self._thread.shutdown()
+
+    def _fail(self, error: StoreError) -> None:
+        self.trouble.begin(str(error))
+        self._retry_at = self._loop.time() + TICK
+        self._tell_ahead()
+
+    async def _in_thread(self, patience: float, work: Callable[[], T]) -> T:
+        self._overdue_at = self._loop.time() + patience
+        try:
+            return await self._loop.run_in_executor(self._thread, work)
+        finally:
+            self._overdue_at = math.inf
+
+    # Reading
+
+    def load(self, name: str) -> None:
+        """Bring a device into memory, as soon as the store allows."""
+        self._unread[name] = None
+        self._wake.set()
+
+    async def load_due(self) -> None:
+        """Load the devices that time alone will soon change. Monitor mode ends a lock."""
+        states = ["challenged", *["locked"] * self.core.policy.monitor]
+        for name in await asyncio.to_thread(lookup.due, self.database, clock.now() + SOON, states):
+            if self._assignment.holds(name) and name not in self.core.devices:
+                self.load(name)
+
+    async def catch_up(self, since: float = math.inf) -> None:
+        """Wait, though not for long, until what others wrote before this time of the loop has been taken in."""
+        if self._read_at < since and not self.unreadable and not self._is_current():
+            self._wake.set()
+            patience = min(self._overdue_at - self._loop.time(), INPUT_WAITS_FOR_READ)
+            await asyncio.wait([self._next_read], timeout=max(0.0, patience))
+
+    def _is_current(self) -> bool:
+        """Whether there is surely nothing to read. It costs microseconds."""
+        expected = self._progress.revision + self._own_writes
+        return not (self._unread or self._unread_users) and self.database.glance_at_revision() == expected
+
+    def release(self, device: Device) -> None:
+        """Let a device leave memory, unless something has been told of it that is not yet saved."""
+        if device not in self._told_ahead and self._holds(device):
+            self._drop(device)
+
+    def is_saved(self, device: Device) -> bool:
+        return not (device in self.core.journal.touched or device in self.work.unsaved or device in self._saving)
+
+    async def _read(self) -> None:
+        if self._is_current():
+            return
+        look = partial(exchange.look, self.database, self._progress, self._own_writes, clock.now() + SOON)
+        foreign = await self._in_thread(INPUT_WAITS_FOR_READ, look)
+        self._progress, self._own_writes = foreign.progress, 0
+        if foreign.devices or foreign.users or foreign.uids is not None:
+            self._notice(foreign)
+        if not (self._unread or self._unread_users):
+            return
+        asked = {name: self.work.saved_seq(name) for name in islice(self._unread, AT_ONCE)}
+        users = set(islice(self._unread_users, AT_ONCE))
+        reading = await self._in_thread(INPUT_WAITS_FOR_READ, partial(self._read_with_models, asked, users))
+        self._unread_users -= users
+        for name in asked:
+            del self._unread[name]
+        self._take(reading)
+        self.on_read({name: reading.damaged.get(name) for name in asked if name not in self.core.devices})
+        if self._unread or self._unread_users:
+            self._wake.set()
+
+    def _notice(self, foreign: exchange.Foreign) -> None:
+        news, held = News(foreign=True, erasures=foreign.uids is not None), self.core.devices
+        if foreign.uids is not None:
+            for device in [device for device in held.values() if device.record.uid not in foreign.uids]:
+                self._drop(device)
+        self._unread_users.update(name for name in foreign.users if name in self.core.users)
+        for name, uid, status, timed in foreign.devices:
+            if name in held:
+                self._unread[name] = None
+                self._unread.move_to_end(name, last=False)
+                continue
+            news.add_state(name, uid, status)
+            if timed and self._assignment.holds(name):
+                self._unread[name] = None
+        self._tell(news)
+
+    def _read_with_models(self, asked: dict[str, int | None], users: set[str]) -> exchange.Reading:
+        """So that an earlier model is never loaded by the loop that scores."""
+        reading = exchange.read(self.database, asked, users)
+        for user in reading.users:
+            for template in (template for its in user.templates.values() for template in its):
+                with suppress(BadModel):  # it is reported as the input that needs it arrives
+                    self.core.models.get(template.signal, template.model)
+        return reading
+
+    def _take(self, reading: exchange.Reading) -> None:
+        self._release_lost()
+        news, held = News(), self.core.devices
+        for stored in reading.users:
+            for name, its in stored.devices.items():
+                if name in held and held[name].record.uid != its.record.uid:
+                    self._drop(held[name])
+            if not stored.devices and stored.record.name not in self.core.users:
+                continue
+            loaded = stored.devices.keys() - held.keys()
+            for device, events in self.work.take(stored).items():
+                if device.name in loaded:  # nobody has been listening for its answer
+                    self.core.extend_challenges(clock.now(), [device])
+                if events or not (device.name in loaded or device in self.work.unsaved):
+                    news.add_state(device.name, device.record.uid, msgspec.json.encode(device.state()))
+                    news.events += events
+                    news.saved += events
+        self._tell(news)
+        self.commit()
+
+    def _release_lost(self, also: Iterable[Device] = ()) -> None:
+        """A worker that stood still past its lease says nothing more: the next one decides anew from the stream."""
+        self._collect()
+        for device in [it for it in (*self.work.unsaved, *also) if not self._assignment.holds(it.name)]:
+            self.release(device)
+
+    def _drop(self, device: Device) -> None:
+        self.work.release(device)
+        for told in self._untold.pop(device, ()):
+            told()
+        if self._told_ahead.pop(device, None):
+            self._keep_in_reserve()
+
+    # Writing and telling
+
+    def commit(self) -> None:
+        """Have what was decided saved and told."""
+        self._collect()
+        if self._untold and self.trouble:
+            self._tell_ahead()
+
+    def when_told(self, device: Device, callback: Callable[[], None]) -> None:
+        """Call it once all that has been committed of the device has been told."""
+        self._collect()
+        if device in self._untold:
+            self._untold[device].append(callback)
+        else:
+            callback()
+
+    def _collect(self) -> None:
+        if not (urgent := self.work.collect()):
+            return
+        for device in urgent:
+            self._untold.setdefault(device, [])
+        self._wake.set()
+        wait = ALARM_WAITS if any(device.record.challenge for device in urgent) else OTHERS_WAIT
+        if (at := self._loop.time() + wait) < self._telling_at:
+            self._telling.cancel()
+            self._telling_at, self._telling = at, self._loop.call_later(wait, self._tell_ahead)
+
+    async def _write(self, also: Iterable[Device]) -> None:
+        self._release_lost()
+        touched, now = self.core.journal.touched, self._loop.time()
+        devices = {*islice(self.work.unsaved, AT_ONCE), *(device for device in also if device in touched)}
+        if now - self._ticked >= TICK:
+            self._ticked = now
+            devices.update(islice(touched, SAVES_A_TICK))
+        if not devices:
+            return
+        due = self._saving = self.work.changes(devices)
+        for device in due:
+            touched.pop(device, None)
+        announce = not all(self._assignment.holds(device.name) for device in due)  # for the worker that took it over
+        write = partial(exchange.write, self.database, list(due.values()), clock.now(), announce=announce)
+        try:
+            written = await self._in_thread(INPUT_WAITS_FOR_WRITE, partial(write, durable=bool(self.work.unsaved)))
+        except StoreError:
+            touched.update(dict.fromkeys(filter(self._holds, due)))
+            raise
+        finally:
+            self._saving = {}
+        self._own_writes += written.revision is not None and not announce
+        self._release_lost(due)
+        for device in self.work.saved(due, written):  # another process wrote first: merge, and try again
+            touched[device] = None
+            self.load(device.name)
+        self._tell_changes({it: due[it] for it in filter(self._holds, due) if it.name in written.devices}, saved=True)
+        if self.work.unsaved:
+            self._wake.set()
+
+    def _holds(self, device: Device) -> bool:
+        return self.core.devices.get(device.name) is device
+
+    def _tell_ahead(self) -> None:
+        self._release_lost()
+        self._tell_changes(self.work.changes(self._untold), saved=False)
+
+    def _tell_changes(self, changes: dict[Device, Change], *, saved: bool) -> None:
+        news, ahead = News(), dict(self._told_ahead)
+        waiting: list[Callable[[], None]] = []
+        for device, change in changes.items():
+            earlier = ahead.get(device)
+            news.saved += change.events if saved else ()
+            if earlier and earlier.order > change.order:
+                continue
+            told = {event.id for event in earlier.events} if earlier else ()
+            news.events += [event for event in change.events if event.id not in told]
+            news.add_state(change.name, change.uid, change.status)
+            if saved:
+                ahead.pop(device, None)
+            else:
+                ahead[device] = change
+            if not (saved and device in self.work.unsaved):
+                waiting += self._untold.pop(device, ())
+        if ahead != self._told_ahead:
+            self._told_ahead = ahead
+            self._keep_in_reserve()
+        if not self._untold:
+            self._telling.cancel()
+            self._telling_at = math.inf
+        for event in news.events:
+            if event.type == "enrolled":  # the user's other devices are guarded from now on, and should show it
+                others = self.core.users[event.user].templates.keys() - self.core.devices.keys()
+                for name in filter(self._assignment.holds, others):
+                    self.load(name)
+        self._tell(news)
+        for callback in waiting:
+            callback()
+
+    def _keep_in_reserve(self) -> None:
+        self.database.unsaved.changes = {change.name: change for change in self._told_ahead.values()}
+        try:
+            self._reserve.keep(self._told_ahead.values())
+        except OSError as error:
+            self._reserve_trouble.begin(f"unsaved changes would not outlast a restart: {self._reserve.path}: {error}")
+        else:
+            self._reserve_trouble.end()
+        self._loop.run_in_executor(None, self._reserve.sync)
+
+    def _tell(self, news: News) -> None:
+        for listener in self.listeners if news else ():
+            listener(news)
