@@ -42,7 +42,7 @@ services:
 
   nats:
     <<: *confined
-    image: nats:2.9
+    image: nats:2.10.27
     command: [--config, /etc/nats/nats.conf]
     restart: unless-stopped
     depends_on:

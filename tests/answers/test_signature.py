@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from rigs.hands import Person
 from stillyou import BadMessage, verifier
 from stillyou.verifiers.method import method
+from stillyou.verifiers.signature.warping import warping_path
 
 signature, matcher = method("signature"), verifier("signature")
 
@@ -130,3 +131,15 @@ def test_no_scribble_passes_or_crashes(points):
     owner, scribble = Person(1), dict(zip(["t", "x", "y", "pressure"], zip(*points, strict=True), strict=True))
     profile = matcher.enroll(matcher.encode([owner.signature() for _ in range(3)]))
     assert not matcher.score(profile, matcher.encode([scribble]))[0] >= 0
+
+
+@given(st.integers(1, 12), st.integers(1, 12), st.integers(0, 1000))
+def test_no_alignment_is_cheaper_than_the_warping_path(n, m, seed):
+    a, b = np.split(np.random.default_rng(seed).normal(size=(n + m, 3)), [n])
+    cost, least = ((a[:, None] - b) ** 2).sum(2), {(-1, -1): 0}
+    for i, j in np.ndindex(n, m):
+        least[i, j] = cost[i, j] + min(least.get(cell, np.inf) for cell in [(i - 1, j - 1), (i - 1, j), (i, j - 1)])
+    path = warping_path(a, b)
+    assert (path[0], path[-1]) == ((0, 0), (n - 1, m - 1))
+    assert set(map(tuple, np.diff(path, axis=0))) <= {(0, 1), (1, 0), (1, 1)}
+    assert sum(cost[cell] for cell in path) == pytest.approx(least[n - 1, m - 1])

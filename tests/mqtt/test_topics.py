@@ -1,4 +1,6 @@
 import asyncio
+import ssl
+import subprocess
 import time
 from contextlib import asynccontextmanager
 
@@ -117,4 +119,25 @@ async def test_tls_with_a_client_certificate(tmp_path):
         files = {"ca_file": str(broker.ca_file), "cert_file": str(cert), "key_file": str(key)}
         async with linked(replace(broker.settings, url=broker.tls_url, **files)) as link:
             await link.publish(("laptop", "event", b"lock"))
+            assert link.changes == [True]
+
+
+async def test_a_private_authority_made_as_mosquittos_manual_shows_is_trusted(tmp_path, monkeypatch):
+    def strictly(*arguments, lax=ssl.create_default_context, **options):  # as from Python 3.13
+        context = lax(*arguments, **options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strictly)
+    broker = Mosquitto(tmp_path)
+    for step in (
+        "req -new -x509 -days 2 -extensions v3_ca -keyout ca.key -out ca.crt -nodes -subj /CN=authority",
+        "genrsa -out server.key 2048",
+        "req -out server.csr -key server.key -new -subj /CN=localhost",
+        "x509 -req -in server.csr -CA ca.crt -CAkey ca.key -CAcreateserial -out server.crt -days 2",
+    ):
+        await asyncio.to_thread(subprocess.run, ["openssl", *step.split()], cwd=broker.folder, check=True)
+    url, ca_file = f"mqtts://localhost:{broker.tls_port}", str(broker.folder / "ca.crt")
+    with broker:
+        async with linked(replace(broker.settings, url=url, ca_file=ca_file)) as link:
             assert link.changes == [True]

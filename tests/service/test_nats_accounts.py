@@ -1,11 +1,18 @@
 import os
+import re
 import stat
 
+import msgspec
 import pytest
 
+from rigs import ROOT
+from rigs.cluster import Nats
+from rigs.mqtt import PASSWORDS, device, eventually
 from stillyou.service.cluster import accounts
 from stillyou.service.cluster.settings import ClusterSettings
+from stillyou.service.cluster.stream import Stream
 from stillyou.service.mqtt.settings import BrokerSettings
+from stillyou.service.store.partitions import partition_of
 
 NATS = 12345  # its user and group
 
@@ -56,3 +63,25 @@ def test_a_login_that_was_added_by_hand_is_not_replaced(update, tmp_path):
     with pytest.raises(ValueError, match="a login named printer"):
         update("printer")
     assert file.read_text() == before
+
+
+async def test_a_device_may_publish_at_the_highest_qos_that_nats_has(tmp_path):
+    """NATS 2.9 hangs up on QoS 2, so the compose file pins a later one."""
+
+    def version(text):
+        return tuple(map(int, re.search(r"(?:nats:|Version: +)(\d+)\.(\d+)", text).groups()))
+
+    assert version((ROOT / "deploy/cluster/compose.yaml").read_text()) >= (2, 10)
+    with Nats(tmp_path) as nats:
+        cluster = msgspec.convert(nats.sections["cluster"], ClusterSettings, dec_hook=lambda kind, value: kind(value))
+        broker, heard = msgspec.convert(nats.sections["broker"], BrokerSettings), []
+        accounts.update(cluster, broker, PASSWORDS, ())
+        await eventually(lambda: "Reloaded server configuration" in nats.log.read_text())
+        await (stream := Stream(cluster, broker)).connect(print)
+        await stream.follow(partition_of("laptop"), 0, lambda *message: heard.append(message[:3]), print)
+        async with device(nats.mqtt_port) as laptop:
+            qos = 2 if version(nats.log.read_text()) >= (2, 10) else 1
+            assert list(await laptop.subscribe("stillyou/laptop/out/#", qos)) == [qos]
+            await laptop.publish("stillyou/laptop/in/keys", b"{}", qos)
+        assert await eventually(lambda: heard, 10) == [("laptop", "keys", b"{}")]
+        await stream.close()

@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import bcrypt
 
@@ -16,6 +17,8 @@ from stillyou.service.mqtt.settings import DAEMON_USER, BrokerSettings
 from stillyou.service.store.partitions import partition_of
 
 ROUNDS = 4  # the fewest there are: these passwords are long and random
+
+Account = dict[str, Any]
 
 
 def update(cluster: ClusterSettings, broker: BrokerSettings, granted: dict[str, str], revoked: Collection[str]) -> None:
@@ -28,14 +31,15 @@ def update(cluster: ClusterSettings, broker: BrokerSettings, granted: dict[str, 
     try:
         with _sole_writer(path := path.resolve()):
             lines = path.read_text().splitlines()[1:-1] if path.exists() else []
-            users = {json.loads(line)["user"]: line for line in lines}
-            for name in users.keys() & {*granted, *revoked}:
-                if f".{name}.in.status" not in users[name]:
-                    raise ValueError(f"{path} has a login named {name} that is not a device's; choose another name")
-            users |= {name: _device(broker.prefix, name, password) for name, password in granted.items()}
+            users = {user["user"]: user for user in map(json.loads, lines)}
+            hashes = {name: user["password"] for name, user in users.items() if _is_device(user)}
+            if foreign := (users.keys() - hashes.keys()) & {*granted, *revoked}:
+                raise ValueError(f"{path} has a login named {min(foreign)} that is not a device's; choose another name")
+            hashes |= {name: _hashed(password) for name, password in granted.items()}
+            users |= {name: _device(broker.prefix, name, hashed) for name, hashed in hashes.items()}
             if not _accepts(users.get(DAEMON_USER), login.password):
                 users[DAEMON_USER] = _worker(login.password)
-            kept = (line for name, line in users.items() if name not in revoked)
+            kept = (json.dumps(user) for name, user in users.items() if name not in revoked)
             _rewrite(path, "\n".join(["users: [", *kept, "]\n"]))
         if cluster.reload_command and (granted or revoked):
             subprocess.run(cluster.reload_command, check=True, timeout=60, stdin=subprocess.DEVNULL)
@@ -82,21 +86,24 @@ def _hashed(password: str) -> str:
     return bcrypt.hashpw(password.encode(), bcrypt.gensalt(ROUNDS, b"2a")).decode()
 
 
-def _accepts(line: str | None, password: str) -> bool:
-    return line is not None and bcrypt.checkpw(password.encode(), json.loads(line)["password"].encode())
+def _accepts(user: Account | None, password: str) -> bool:
+    return user is not None and bcrypt.checkpw(password.encode(), user["password"].encode())
 
 
-def _worker(password: str) -> str:
+def _worker(password: str) -> Account:
     """NATS 2.9 crashes on a reload if a user who has retained a message has no permissions spelled out."""
-    return json.dumps({"user": DAEMON_USER, "password": _hashed(password), "permissions": {"publish": [">"]}})
+    return {"user": DAEMON_USER, "password": _hashed(password), "permissions": {"publish": [">"]}}
 
 
-def _device(prefix: str, name: str, password: str) -> str:
+def _is_device(user: Account) -> bool:
+    return f".{user['user']}.in.status" in str(user.get("permissions"))
+
+
+def _device(prefix: str, name: str, hashed: str) -> Account:
     """NATS checks a topic after it has added the partition to it, but a last will as it is."""
     root = f"{prefix.replace('/', '.')}.{name}"
     permissions = {
         "publish": [f"{root}.in.*.{partition_of(name)}", f"{root}.in.status"],
-        "subscribe": [f"{root}.out", f"{root}.out.>", "$MQTT.sub.>"],
+        "subscribe": [f"{root}.out", f"{root}.out.>", "$MQTT.sub.>", "$MQTT.deliver.pubrel.>"],  # for QoS 1 and 2
     }
-    user = {"user": name, "password": _hashed(password), "allowed_connection_types": ["MQTT"]}
-    return json.dumps(user | {"permissions": permissions})
+    return {"user": name, "password": hashed, "allowed_connection_types": ["MQTT"], "permissions": permissions}

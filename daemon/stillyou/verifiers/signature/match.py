@@ -5,12 +5,12 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from dtaidistance.dtw import warping_path_fast
 from msgspec import Struct
 
 from stillyou.messages.wire import Payload
 from stillyou.verifiers.answers import Array, at_least, each_usable
 from stillyou.verifiers.signature.trace import Trace
+from stillyou.verifiers.signature.warping import warping_path
 
 # Each term, and the sign that its weight must have. A `usual` term is the same distance among the references.
 TERMS = {
@@ -51,7 +51,7 @@ class Profile(NamedTuple):
 
 def distances(a: Trace, b: Trace) -> Array:
     """The logarithms of `DISTANCES`; NaN for pressure unless both have it."""
-    i, j = np.array(warping_path_fast(a.movement, b.movement, inner_dist="euclidean")).T
+    i, j = np.array(warping_path(a.movement, b.movement)).T
     n, m = len(a.points), len(b.points)
     x, y, pressure, change = np.abs(a.details[i] - b.details[j]).mean(0)
     movement = np.linalg.norm(a.movement[i] - b.movement[j], axis=1).sum() / (n + m)
