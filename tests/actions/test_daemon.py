@@ -65,8 +65,9 @@ def test_a_waiting_lock_is_withheld_once_monitor_mode_is_on(receiver, tmp_path):
 
 
 def test_sighup_adds_an_integration_whose_published_key_verifies_a_test_event(receiver, key_file, tmp_path):
-    caep = {"type": "caep", "url": receiver.url, "issuer": "us", "audience": "idp", "key_file": key_file}
     with Daemon(tmp_path) as daemon:
+        issuer = f"{daemon.url}/tenant/"
+        caep = {"type": "caep", "url": receiver.url, "issuer": issuer, "audience": "idp", "stream_id": "f67e39a0"}
         for entry, outcome in {"missing": "not reloaded: the integration caep", key_file: "was reloaded"}.items():
             assert json.loads(daemon.get("/.well-known/jwks.json")[1]) == {"keys": []}
             daemon.config["integrations"] = [caep | {"key_file": entry}]
@@ -75,8 +76,25 @@ def test_sighup_adds_an_integration_whose_published_key_verifies_a_test_event(re
             until(lambda outcome=outcome: outcome in daemon.log.read_text())
         assert daemon.cli("integration", "test", "--type", "lock").stdout == "caep: delivered\n"
         [request] = receiver.accepted
-        key = jwt.PyJWKClient(f"{daemon.url}/.well-known/jwks.json").get_signing_key_from_jwt(request.body)
-        assert jwt.decode(request.body, key.key, ["RS256"], audience="idp")["events"] == {VERIFICATION: {}}
+        metadata = {"issuer": issuer, "jwks_uri": f"{daemon.url}/.well-known/jwks.json"}
+        key = jwt.PyJWKClient(metadata["jwks_uri"]).get_signing_key_from_jwt(request.body)
+        token = jwt.decode(request.body, key, ["RS256"], audience="idp", issuer=metadata["issuer"])
+        assert (token["events"], token["sub_id"]) == ({VERIFICATION: {}}, {"format": "opaque", "id": "f67e39a0"})
+
+
+def test_a_config_that_is_emptied_or_garbled_loses_no_waiting_lock(receiver, tmp_path):
+    receiver.answer = lambda _: (500, b"")
+    with Daemon(tmp_path, integrations=[webhook(receiver, tmp_path)]) as daemon:
+        daemon.operator.add(["laptop"])
+        daemon.operator.change_device("laptop", lambda device: device.emit("lock", clock.now(), "testing", ""))
+        until(lambda: receiver.tried)
+        for content, cause in {"": "holds no settings", "policy: " + "[" * 3000: "nested too deeply"}.items():
+            daemon.config_file.write_text(content)
+            daemon.process.send_signal(signal.SIGHUP)
+            until(lambda cause=cause: cause in daemon.log.read_text())
+        receiver.answer = lambda _: (200, b"")
+        assert receiver.wait(1)[0].event["type"] == "lock"
+        assert "was reloaded" not in (log := daemon.log.read_text()) and len(log.splitlines()) < 20
 
 
 def test_the_test_command_reports_each_receiver(post, receiver, tmp_path):

@@ -13,10 +13,10 @@ from standardwebhooks import Webhook
 
 from rigs import free_port
 from rigs.integrations import SECRET, webhook
-from rigs.mosquitto import certificate
+from rigs.mosquitto import Mosquitto, certificate
 from rigs.mqtt import eventually
 from rigs.receiver import Receiver
-from stillyou.actions.caep import RISK_LEVEL_CHANGE, SESSION_REVOKED
+from stillyou.actions.caep import OKTA_USER_RISK_CHANGE, RISK_LEVEL_CHANGE, SESSION_REVOKED
 from stillyou.actions.notification import HEADLINES
 from stillyou.messages.events import EventType
 from stillyou.service import clock
@@ -75,7 +75,7 @@ def tokens(post, receiver):
     for request in receiver.accepted:
         header = jwt.get_unverified_header(request.body)
         assert (header["typ"], request.headers["content-type"]) == ("secevent+jwt", "application/secevent+jwt")
-        yield jwt.decode(request.body, keys[header["kid"]].key, ["RS256"], audience="idp", issuer="https://us.example")
+        yield jwt.decode(request.body, keys[header["kid"]], ["RS256"], audience="idp", issuer="https://us.example")
 
 
 def signals(post, receiver):
@@ -104,12 +104,66 @@ async def test_caep_tokens_verify_with_the_published_key(post, receiver, caep):
 
 
 async def test_a_challenge_that_ran_out_behind_a_locked_screen_revokes_nothing(post, receiver, caep):
-    post.add("laptop")
-    post.operator.set_subject("laptop", "owner@example.org")
-    post.emit("laptop", "lock", reason="no_answer_screen_locked")
+    def walk_away(device):
+        for trigger in ("enrol", "suspect", "condemn"):
+            device.move(trigger, clock.now(), "no_answer_screen_locked" if trigger == "condemn" else "testing", "")
+
+    post.add("desktop", "laptop", user="owner")
+    post.operator.set_subject("owner", "owner@example.org")
+    post.operator.change_device("laptop", walk_away)
+    post.emit("desktop", "reauth")
     async with post.running(caep):
         await eventually(lambda: receiver.accepted and not post.waiting())
-    assert signals(post, receiver) == ["HIGH"]
+    assert signals(post, receiver) == ["MEDIUM"] * 3
+
+
+async def test_okta_gets_its_own_risk_event_and_the_subject_inside_each(post, receiver, caep):
+    post.add("laptop")
+    post.operator.set_subject("laptop", "owner@example.org")
+    post.emit("laptop", "reauth", "cleared", "reauth", "lock", "silent", "cleared")
+    async with post.running(caep | {"dialect": "okta"}):
+        await eventually(lambda: receiver.accepted and not post.waiting())
+    sent = []
+    for token in tokens(post, receiver):
+        [(kind, claims)] = token["events"].items()
+        assert token.keys() == {"iss", "aud", "jti", "iat", "events"}
+        assert claims.pop("subject") == {"user": {"format": "email", "email": "owner@example.org"}}
+        levels = claims.pop("previous_level", None), claims.pop("current_level", None)
+        assert claims.keys() == {"event_timestamp", "initiating_entity", "reason_admin"}
+        sent.append(" to ".join(levels) if kind == OKTA_USER_RISK_CHANGE else kind)
+    assert sent == ["low to medium", "medium to low", "low to medium", SESSION_REVOKED, "medium to high", "high to low"]
+
+
+@pytest.mark.parametrize("dialect", ["ssf", "interop", "okta"])
+async def test_only_plain_shared_signals_name_a_user_opaquely(post, receiver, caep, dialect, caplog):
+    post.add("laptop")
+    post.operator.set_subject("laptop", "00u1")
+    post.emit("laptop", "reauth")
+    async with post.running(caep | {"dialect": dialect}):
+        await eventually(lambda: post.count("caep", "delivered") + post.count("caep", "rejected"))
+    named = [token["sub_id"] for token in tokens(post, receiver)]
+    assert named == [{"format": "opaque", "id": "00u1"}] * (dialect == "ssf")
+    assert ("needs subject_issuer" in caplog.text) == (dialect != "ssf")
+
+
+async def test_every_integration_copes_with_every_type_and_an_unknown_reason(post, receiver, caep, tmp_path):
+    types = get_args(EventType)
+    post.add("laptop")
+    post.operator.set_subject("laptop", "owner@example.org")
+    post.emit("laptop", *types, reason="of_a_later_release")
+    (tmp_path / "url").write_text(receiver.url.replace("http", "json"))
+    with Mosquitto(tmp_path, anonymous=True) as broker:
+        takers = [
+            webhook(receiver, tmp_path),
+            {"type": "home_assistant", "url": broker.url},
+            {"type": "json_lines", "file": "events"},
+            {"type": "apprise", "url_file": "url", "events": types},
+            {"type": "command", "run": ["true"], "events": types},
+        ]
+        expected = {"caep": 3} | {taker["type"]: len(types) for taker in takers}
+        async with post.running(caep, *takers):
+            await eventually(lambda: {name: post.count(name, "delivered") for name in expected} == expected)
+    assert "learned" in types and not any(post.count(name, "failed") for name in expected)
 
 
 def test_every_type_of_event_has_a_headline():

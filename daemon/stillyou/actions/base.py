@@ -15,6 +15,7 @@ from stillyou.messages.events import DeviceState, Event, EventType, State
 AT_ONCE = 16  # events that one integration sends at a time, each of a different device
 TEST_DEVICE = "stillyou.test"  # no real device's name has a dot
 MAX_SECRET_BYTES = 16_384
+LEADS_TO: dict[str, State] = {"reauth": "challenged", "lock": "locked", "cleared": "trusted"}
 
 Name = Annotated[str, Meta(pattern=r"^[a-z0-9_-]{1,48}\Z")]
 EventTypes = Annotated[tuple[EventType, ...], Meta(min_length=1)]
@@ -28,9 +29,17 @@ class Rejected(Failed):
     """Sending it again would not help."""
 
 
+class Standing(NamedTuple):
+    """A device's state, and the reason of the event that put it there."""
+
+    state: State
+    reason: str = ""
+
+
 class Owner(NamedTuple):
     subject: str | None  # at an identity provider
-    elsewhere: list[State]  # of their other devices, where those are enforced
+    elsewhere: list[Standing]  # of their other devices, where those are enforced
+    before: Standing = Standing("trusted")  # of this device, before the event
 
 
 class Notice(NamedTuple):
@@ -42,6 +51,7 @@ class Action(ABC):
     """Making one reads its secrets, or raises `ValueError`. It connects when used, even after `close`."""
 
     public_keys: tuple[dict[str, Any], ...] = ()  # JWKs
+    transmitter: dict[str, Any] | None = None  # its metadata, if it is one of the Shared Signals Framework
     mirrors = False  # it wants `mirror` to be called
 
     @abstractmethod

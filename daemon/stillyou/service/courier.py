@@ -9,18 +9,19 @@ from functools import partial
 import msgspec
 from prometheus_client import Counter
 
-from stillyou.actions.base import AT_ONCE, Action, Failed, Integration, Owner, Rejected
+from stillyou.actions.base import AT_ONCE, LEADS_TO, Action, Failed, Integration, Owner, Rejected, Standing
 from stillyou.messages.events import Event
 from stillyou.service import clock, logs
 from stillyou.service.errors import StoreError
 from stillyou.service.news import News
-from stillyou.service.store import lookup, queues
+from stillyou.service.store import history, lookup, queues
 from stillyou.service.store.database import Database
 
 log = logging.getLogger(__name__)
 
 FIRST_RETRY, LAST_RETRY, REST = 1.0, 60.0, 1.0  # seconds
 REMEMBERED = 10_000  # events
+EVENTS_BACK = 20  # among which the last change of state is sought
 OUTCOMES = ("delivered", "failed", "rejected", "expired")
 
 
@@ -140,9 +141,16 @@ class Courier:
 
     def _owner(self, event: Event) -> Owner:
         users = lookup.users_named(self._database, event.user)
-        states = lookup.states_of_user(self._database, event.user)
-        others = [other.state for name, other in states.items() if other.enforce and name != event.device]
-        return Owner(users[0][0].subject if users else None, others)
+        elsewhere = [
+            Standing(other.state, self._standing(name).reason)
+            for name, other in lookup.states_of_user(self._database, event.user).items()
+            if other.enforce and name != event.device
+        ]
+        return Owner(users[0][0].subject if users else None, elsewhere, self._standing(event.device, event.seq))
+
+    def _standing(self, device: str, before: int | None = None) -> Standing:
+        earlier = (marked.event for marked in history.recent(self._database, device, EVENTS_BACK, before))
+        return next((Standing(LEADS_TO[e.type], e.reason) for e in earlier if e.type in LEADS_TO), Standing("trusted"))
 
 
 def _delay(attempts: int) -> float:

@@ -85,6 +85,10 @@ class Deliveries:
         keys = {key["kid"]: key for courier in self._couriers.values() for key in courier.action.public_keys}
         return {"keys": list(keys.values())}
 
+    def transmitters(self) -> list[dict[str, Any]]:
+        """The metadata of each CAEP issuer."""
+        return [found for courier in self._couriers.values() if (found := courier.action.transmitter)]
+
     def hear(self, news: News) -> None:
         if self._mirrors:
             self._changed.update(news.states)
