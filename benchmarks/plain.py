@@ -43,7 +43,7 @@ def plain():
     def handle(message):
         keys = json.loads(message.payload)
         down, up = np.array(keys["down"]) / 1000, np.array(keys["up"]) / 1000
-        codes = [ord(code[-1]) / 255 for code in keys["code"]]
+        codes = np.array(keys["code"]) / 255
         rows = np.stack([codes, up - down, np.roll(down, -1) - up, np.roll(down, -1) - down, np.roll(up, -1) - up], 1)
         window = windows[message.topic.value] = np.concatenate([windows[message.topic.value], rows], dtype="f4")[-50:]
         graph.run(None, {"x0": window[:, None]})
