@@ -1,17 +1,17 @@
 """The models' work, done for the hops of all devices at once. Nothing is decided here."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from stillyou.decision.device import Device
 from stillyou.decision.profiles import Gallery
 from stillyou.decision.records import Template
-from stillyou.decision.windows import Trail, Window
+from stillyou.decision.windows import Trail, Window, Windows
 from stillyou.verifiers.signal import Hop, Signal
 
-AT_ONCE = 256
+AT_ONCE, AHEAD = 256, 16  # hops in one call of a model, and of one device
 
 T = TypeVar("T")
 
@@ -34,6 +34,8 @@ class Heard:
     signal: str
     hop: Hop
     now: float
+    follows: Windows | None = None  # the device's windows that its opinion rests on
+    windows: Windows = field(default_factory=dict)  # those, with this hop in them
     opinion: Opinion | None = None  # none if no template could judge it
     error: Exception | None = None  # why it could not be scored
 
@@ -70,33 +72,43 @@ def _embed(model: Signal, cases: Sequence[tuple[Heard, Hop]]) -> None:
         hop.embeddings[model.model.id] = embedding.copy()  # a view would keep the whole batch in memory
 
 
-def rounds(heard: Sequence[Heard]) -> Iterator[list[Heard]]:
-    """Each round has one hop of each device, so devices are judged together and a device's hops in order."""
-    by_turn: defaultdict[int, list[Heard]] = defaultdict(list)
-    taken: dict[Device, int] = {}
-    for item in heard:
-        taken[item.device] = turn = taken.get(item.device, -1) + 1
-        by_turn[turn].append(item)
-    return iter(by_turn.values())
+def judged(lanes: Iterable[list[Heard]]) -> Iterator[Heard]:
+    """Yields each hop with the kindest opinion that the user's templates have. A lane holds one device's hops in order.
+
+    A lane's next hops are judged together, as if none of them will change anything. When the caller's response to one
+    does change the profile or the windows, the rest are judged anew.
+    """
+    while lanes := [lane for lane in lanes if lane]:
+        _for_each_model([item for lane in lanes for item in _look_ahead(lane)], _galleries, _judge)
+        for lane, profile in [(lane, lane[0].device.user.templates) for lane in lanes]:
+            device = lane[0].device
+            while lane and lane[0].follows is device.windows and profile is device.user.templates:
+                yield lane.pop(0)
 
 
-def judge(heard: Sequence[Heard]) -> None:
-    """Add each hop to its windows, and give it the kindest opinion among the models that have templates for it."""
-    _for_each_model(heard, _enter_windows, _judge)
+def _look_ahead(lane: list[Heard]) -> Iterator[Heard]:
+    """Give the next hops the windows that they would leave, and yield those that are worth judging."""
+    device = lane[0].device
+    windows, listening = device.windows, device.record.state not in ("locked", "paused")
+    for item in lane[:AHEAD]:
+        hop, item.follows, item.opinion = item.hop, windows, None
+        if listening and hop.weight > 0 and not item.error:
+            windows = dict(windows)
+            for model_id, embedding in hop.embeddings.items():
+                window = windows.get((model_id, hop.context)) or Window.empty(len(embedding))
+                windows[model_id, hop.context] = window.after(embedding, hop)
+            yield item
+        item.windows = windows
 
 
-def _enter_windows(item: Heard) -> list[tuple[Signal, Gallery]]:
-    device, hop = item.device, item.hop
-    for model in device.user.wanted(item.signal):
-        if (embedding := hop.embeddings.get(model.model.id)) is not None:
-            device.window(model, hop.context).push(embedding, hop)
-    device.user.drop_lapsed(item.now)
-    galleries = device.user.galleries(item.signal, hop.context)
-    return [(gallery.model, gallery) for gallery in galleries if gallery.model.model.id in hop.embeddings]
+def _galleries(item: Heard) -> list[tuple[Signal, Gallery]]:
+    item.device.user.drop_lapsed(item.now)
+    galleries = item.device.user.galleries(item.signal, item.hop.context)
+    return [(gallery.model, gallery) for gallery in galleries if gallery.model.model.id in item.hop.embeddings]
 
 
 def _judge(model: Signal, cases: Sequence[tuple[Heard, Gallery]]) -> None:
-    windows = [item.device.window(model, item.hop.context) for item, _ in cases]
+    windows = [item.windows[model.model.id, item.hop.context] for item, _ in cases]
     verdicts = model.judge([gallery.compiled for _, gallery in cases], [window.span for window in windows])
     for (item, gallery), window, (doubt, best, familiar) in zip(cases, windows, verdicts, strict=True):
         if doubt != doubt:

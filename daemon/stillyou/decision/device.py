@@ -11,10 +11,10 @@ from stillyou.decision.policy import THRESHOLDS, Policy
 from stillyou.decision.profiles import User
 from stillyou.decision.records import DeviceRecord, OpenChallenge, Template, new_id
 from stillyou.decision.states import TRANSITIONS, Trigger
-from stillyou.decision.windows import Recent, Trail, Window
+from stillyou.decision.windows import Recent, Trail, Windows
 from stillyou.messages.events import Challenge, DeviceState, Event, EventType, moment, moment_if_any
 from stillyou.messages.wire import BadMessage
-from stillyou.verifiers.signal import Cutter, Signal
+from stillyou.verifiers.signal import Cutter
 from stillyou.verifiers.signals import SIGNAL_OF
 
 TIMELINE = 240  # trust values kept for the console
@@ -25,7 +25,7 @@ class Device:
     def __init__(self, record: DeviceRecord, user: User, policy: Policy, journal: Journal) -> None:
         self.record, self.user, self.policy, self.journal = record, user, policy, journal
         self.cutters: dict[str, Cutter] = {}
-        self.windows: dict[tuple[str, str], Window] = {}  # by model id and context
+        self.windows: Windows = {}
         self.trails: defaultdict[tuple[str, str], Trail] = defaultdict(Trail)  # by signal and context
         self.familiar_at: dict[str, float] = {}  # for each signal whose last hop was surely the owner's, its time
         self.recent = Recent()
@@ -128,12 +128,6 @@ class Device:
 
     # Recent input
 
-    def window(self, model: Signal, context: str) -> Window:
-        key = model.model.id, context
-        if key not in self.windows:
-            self.windows[key] = Window(model.width)
-        return self.windows[key]
-
     def note_doubt(self, now: float, doubt: float) -> None:
         self.timeline.extend((now, doubt))
         if len(self.timeline) > 2 * TIMELINE:
@@ -153,7 +147,7 @@ class Device:
 
     def drop_hops(self) -> None:
         """From here on, hops are judged by themselves."""
-        self.windows.clear()
+        self.windows = {}
         self.trails.clear()
         self.familiar_at.clear()
 

@@ -5,7 +5,14 @@ from stillyou.decision.batch import Heard
 from stillyou.verifiers.signal import MACHINE, UNSCORABLE
 
 
-def is_evidence(heard: Heard) -> bool:
+def act(heard: Heard) -> None:
+    """Respond to a hop, once the templates have given their opinion."""
+    if _is_evidence(heard):
+        heard.device.windows = heard.windows
+        _weigh(heard)
+
+
+def _is_evidence(heard: Heard) -> bool:
     """Whether a hop is worth judging. One that is not is dealt with here."""
     device, hop = heard.device, heard.hop
     if device.record.state == "enrolling":
@@ -22,8 +29,7 @@ def is_evidence(heard: Heard) -> bool:
     return False
 
 
-def act(heard: Heard) -> None:
-    """Act on a hop that is evidence, once the templates have given their opinion."""
+def _weigh(heard: Heard) -> None:
     device, hop, opinion = heard.device, heard.hop, heard.opinion
     guards = heard.model.course(hop.context).guards
     may_learn = heard.model.model.id in hop.embeddings and not device.record.challenge

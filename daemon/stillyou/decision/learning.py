@@ -57,7 +57,7 @@ def doubt_with_candidates(heard: Heard, opinion: Opinion) -> float:
     ]
     if not candidates or model.model.id not in heard.hop.embeddings:
         return opinion.doubt
-    span = device.window(model, heard.hop.context).span
+    span = device.windows[model.model.id, heard.hop.context].span
     ((doubt, best, _),) = model.judge([Gallery.of(model, candidates).compiled], [span])
     trail.fitting = [*trail.fitting, heard.hop] if doubt < min(CALM, opinion.doubt) else []
     if device.record.challenge:

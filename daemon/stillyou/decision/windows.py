@@ -1,31 +1,35 @@
 """What is kept in memory of a device's recent input."""
 
-from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from stillyou.verifiers.signal import WINDOW, Floats, Hop, Span
 
 
-class Window:
+class Window(NamedTuple):
     """The last hops of one context, as one model embedded them."""
 
-    __slots__ = ("span", "summaries")
+    span: Span
+    summaries: tuple[Sequence[float], ...] = ()  # of the two hops that an alarm describes
 
-    def __init__(self, width: int) -> None:
-        self.span = Span(np.zeros((WINDOW, width), np.float32), np.zeros(WINDOW, np.float32))
-        self.summaries: deque[Sequence[float]] = deque(maxlen=2)  # of the hops that an alarm describes
+    @classmethod
+    def empty(cls, width: int) -> "Window":
+        return cls(Span(np.zeros((WINDOW, width), np.float32), np.zeros(WINDOW, np.float32)))
 
-    def push(self, embedding: Floats, hop: Hop) -> None:
-        embeddings, weights = self.span
-        embeddings[:-1], weights[:-1] = embeddings[1:], weights[1:]
+    def after(self, embedding: Floats, hop: Hop) -> "Window":
+        embeddings, weights = np.empty_like(self.span.embeddings), np.empty(WINDOW, np.float32)
+        embeddings[:-1], weights[:-1] = self.span.embeddings[1:], self.span.weights[1:]
         embeddings[-1], weights[-1] = embedding, hop.weight
-        self.summaries.append(hop.summary)
+        return Window(Span(embeddings, weights), (*self.summaries[-1:], hop.summary))
 
     @property
     def hops(self) -> int:
         return int(np.count_nonzero(self.span.weights))
+
+
+Windows = Mapping[tuple[str, str], Window]  # by model id and context
 
 
 class Trail:
