@@ -1,6 +1,6 @@
 """The engine in steps, for a caller that batches many devices and keeps them in a store."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Generator, Iterable
 from typing import get_args
 
 from threadpoolctl import ThreadpoolController
@@ -102,34 +102,33 @@ class Core:
 
         Returns the hops that an error kept from being scored.
         """
-        self._score(most)
         failed, self._failed = self._failed, []
-        return failed
+        return failed + [item for item in self.steps(most) if item.error]
 
     def hops_waiting(self, device: Device | None = None) -> int:
         """Those of one device, or of all, that have been received and not yet judged."""
         return len(self._heard.get(device, ())) if device else sum(map(len, self._heard.values()))
 
-    def _score(self, most: int | None = None) -> None:
-        if not (heard := [item for its in self._heard.values() for item in its[:most]]):
+    def steps(self, most: int | None = None) -> Generator[Heard, None, None]:
+        """`decide` a hop at a time, for a caller that responds to each. Yields a hop once it has had its effect."""
+        if not (lanes := [its[:most] for its in self._heard.values()]):
             return
         self._heard = {device: its[most:] for device, its in self._heard.items() if most and len(its) > most}
-        told = len(self.journal.events)
         with _BLAS.limit(limits=1):
-            batch.embed(heard)
-            for turn in batch.rounds(heard):
-                batch.judge(evidence := [item for item in turn if _guarded(judging.is_evidence, item)])
-                for item in evidence:
-                    _guarded(judging.act, item)
-        for item in heard:
-            if item.error:
-                self._failed.append(item)
-                unjudged.count(item, "scoring_failed")
-        for event in self.journal.events[told:]:
-            if event.type == "enrolled":  # the profile guards the user's other devices too
-                for device in self.devices_of(self.users[event.user]):
-                    if device.record.state == "enrolling":
-                        device.catch_up(event.time.timestamp())
+            batch.embed([item for lane in lanes for item in lane])
+            for item in batch.judged(lanes):
+                device, was_enrolled = item.device, item.device.user.enrolled
+                try:
+                    judging.act(item)
+                except Exception as error:  # one device's must cost no other its turn
+                    item.error = error
+                if item.error:
+                    unjudged.count(item, "scoring_failed")
+                if device.user.enrolled and not was_enrolled:  # the profile guards the user's other devices too
+                    for other in self.devices_of(device.user):
+                        if other.record.state == "enrolling":
+                            other.catch_up(item.now)
+                yield item
 
     def run_deadlines(self, now: float) -> None:
         for device in list(self.journal.waiting):
@@ -159,7 +158,7 @@ class Core:
         if kind not in KINDS:
             raise BadMessage("unknown_topic", f"messages go to in/{', in/'.join(KINDS)}")
         if device in self._heard:
-            self._score()  # what the device sent earlier comes first
+            self._failed = self.decide()  # what the device sent earlier comes first
         device.catch_up(now)
         if kind == "answer":
             return answers.begin(device, _read_answer(as_bytes(payload)), now)
@@ -178,15 +177,6 @@ class Core:
                 authority.require_fresh_proof(device, now, kind)
             authority.pause(device, now, seconds, "owner", self.policy.max_owner_pause)
         return None
-
-
-def _guarded(step: Callable[[Heard], bool | None], item: Heard) -> bool:
-    """One device's error must cost no other its turn."""
-    try:
-        return not item.error and bool(step(item))
-    except Exception as error:
-        item.error = error
-        return False
 
 
 def _read_answer(data: bytes) -> Answer:

@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,6 +21,7 @@ DAY = 86_400.0
 BREAK = 300.0  # seconds between recordings whose clocks do not say
 LONGEST_PAUSE = 365 * DAY
 START = 1.8e9
+AHEAD = 128  # messages
 
 
 class Message(NamedTuple):
@@ -38,23 +41,21 @@ class Take(NamedTuple):
     messages: list[Message]
 
 
-def takes(kind: str, person: pd.DataFrame) -> Iterator[Take]:
-    """One person's recordings of a signal."""
-    last_day, last_time = None, np.inf
+def takes(kind: str, person: pd.DataFrame, size: float | None = None) -> Iterator[Take]:
+    """One person's recordings of a signal, in messages of its usual size or of this one."""
+    study, last_day, last_time = STUDIES[kind], None, np.inf
     for _, rows in person.groupby(["day", "session"], sort=False):
-        sent = list(STUDIES[kind].messages(rows, STUDIES[kind].message_size))
-        if not sent:
-            continue
-        subject, session, day = (rows[name].iloc[0] for name in ("subject", "session", "day"))
-        times = np.array([message.time for message in sent]) / 1000
-        if last_day is not None and day != last_day:
-            pause = float(day - last_day) * DAY
-        else:
-            pause = float(times[0] - last_time) if times[0] > last_time else BREAK
-        waits = np.diff(times, prepend=times[0]).clip(0, LONGEST_PAUSE).tolist()
-        messages = [Message(wait, each.size, as_bytes(each.payload)) for wait, each in zip(waits, sent, strict=True)]
-        yield Take(kind, str(subject), int(session), int(day), min(pause, LONGEST_PAUSE), messages)
-        last_day, last_time = day, times[-1]
+        messages: list[Message] = []
+        for each in study.messages(rows, size or study.message_size):
+            if not messages:
+                subject, session, day = (rows[name].iloc[0] for name in ("subject", "session", "day"))
+                gap = each.time / 1000 - last_time
+                pause = float(day - last_day) * DAY if last_day not in (None, day) else gap if gap > 0 else BREAK
+                last_day, last_time = day, each.time / 1000
+            wait, last_time = min(max(each.time / 1000 - last_time, 0), LONGEST_PAUSE), each.time / 1000
+            messages.append(Message(wait, each.size, as_bytes(each.payload)))
+        if messages:
+            yield Take(kind, str(subject), int(session), int(day), min(pause, LONGEST_PAUSE), messages)
 
 
 def hops(take: Take, signal: Signal) -> Iterator[list[Hop]]:
@@ -93,6 +94,22 @@ class Seat:
                 if 2 * refused > min(len(take.messages), 100):
                     raise BadMessage(refusal.reason, f"{take.subject}, session {take.session}: {refusal}") from None
             yield message
+
+    def play_decided(self, take: Take) -> Iterator[Message]:
+        """Yields each message once it is decided. Until an alarm, many are received ahead and scored together."""
+        playing = self.play(take)
+        while True:
+            started, ahead = self.now, []
+            for message in islice(playing, 1 if self.alarmed else AHEAD):
+                ahead.append((message, self.refusal, self.engine.hops_waiting(self.device)))
+            if not ahead:
+                return
+            self.now, decided = started, 0
+            with closing(self.engine.steps()) as steps:
+                for message, self.refusal, hops_so_far in ahead:
+                    self.wait(message.wait)
+                    decided += sum(1 for _ in islice(steps, hops_so_far - decided))
+                    yield message
 
     def wait(self, seconds: float) -> None:
         self.now += seconds

@@ -47,7 +47,11 @@ def line_up(found: Iterable[Recordings], subjects: list[str]) -> Iterator[Take]:
         some = ", ".join(known[:10]) + ", ..." * (len(known) > 10)
         raise BadMessage("bad_recording", f"there is no subject {unknown[0]!r}; the recordings have {some}")
     chosen = [person for name in subjects for person in people if person[0] == name] if subjects else people
-    return (take for _, kind, table, rows in chosen for take in takes(kind, table.take(rows)))
+    return (
+        take
+        for _, kind, table, rows in chosen
+        for take in takes(kind, table.take(rows), STUDIES[kind].replay_size(len(rows)))
+    )
 
 
 def replay(engine: Core, recordings: Iterable[Take], *, answer: bool = False) -> Iterator[Moment]:
@@ -76,9 +80,8 @@ class _Showing:
             note = "the owner is still enrolling, so this is not judged, and may be learned as theirs"
         yield self._moment("start", detail=note)
         judged = before = record.last_evidence
-        for message in seat.play(self.take):
+        for message in seat.play_decided(self.take):
             self.played += message.size
-            seat.engine.decide()
             if seat.refusal and seat.refusal.reason not in refusals:
                 refusals.add(seat.refusal.reason)
                 yield self._moment("refused", reason=seat.refusal.reason, detail=seat.refusal.detail)

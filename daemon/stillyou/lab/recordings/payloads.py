@@ -19,10 +19,10 @@ class Message(NamedTuple):
 
 def keys(rows: pd.DataFrame, size: int) -> Iterator[Message]:
     """`size` keys at a time."""
-    code, down, up = (rows[name].tolist() for name in ("code", "down", "up"))  # NaN crosses the wire as null
+    columns = {name: rows[name].to_numpy() for name in ("code", "down", "up")}  # NaN crosses the wire as null
     for start in range(0, len(rows), size):
-        part = slice(start, start + size)
-        yield Message({"code": code[part], "down": down[part], "up": up[part]}, max(down[part]), len(down[part]))
+        payload = {name: column[start : start + size].tolist() for name, column in columns.items()}
+        yield Message(payload, max(payload["down"]), len(payload["down"]))
 
 
 def _tracks(rows: pd.DataFrame) -> dict[str, NDArray[np.float64]]:

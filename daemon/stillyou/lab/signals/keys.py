@@ -10,6 +10,7 @@ from stillyou.lab.recordings import payloads
 from stillyou.lab.signals.study import Study
 
 SHORTEST_SAMPLE = 10  # keys
+LONG = 20_000  # keys; so many are replayed in larger messages, which is faster
 ENROLMENT_KEYS, FEWEST_KEYS = 1500, 1200
 
 
@@ -31,6 +32,9 @@ class KeysStudy(Study):
 
     def messages(self, rows: pd.DataFrame, size: float) -> Iterator[payloads.Message]:
         return payloads.keys(rows, int(size))
+
+    def replay_size(self, rows: int) -> float:
+        return self.message_size if rows < LONG else 5 * self.message_size
 
     def pieces(self, rows: pd.DataFrame) -> list[dict[str, Any]]:
         """A recording that is shorter than a sample, such as a sentence, is one."""

@@ -35,6 +35,10 @@ class Study(ABC):
     def messages(self, rows: pd.DataFrame, size: float) -> Iterator[Message]:
         """One recording, so much at a time, as payloads of the signal's own topic."""
 
+    def replay_size(self, rows: int) -> float:
+        """Of the messages in which one person's rows are replayed."""
+        return self.message_size
+
     def pieces(self, rows: pd.DataFrame) -> list[dict[str, Any]]:
         """The samples of one recording."""
         return [message.payload for message in self.messages(rows, self.sample_size)]
