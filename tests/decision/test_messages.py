@@ -13,6 +13,7 @@ import stillyou
 from rigs.desk import INTRUDER, OWNER, Desk
 from stillyou.decision.core import KINDS
 from stillyou.decision.models import Models
+from stillyou.decision.records import unpack
 from stillyou.demo.typist import Typist
 from stillyou.messages.keys import Keys
 from stillyou.messages.wire import decode
@@ -123,3 +124,17 @@ def test_any_payload_is_taken_or_refused(kind, payload):
     except stillyou.BadMessage as refusal:
         assert refusal.reason and refusal.detail
     assert 0 <= engine.state("laptop").trust <= 1
+
+
+@pytest.mark.parametrize("monitor", [False, True])
+def test_hops_that_are_judged_together_end_as_if_judged_one_by_one(monitor):
+    """Enrolment, growth, drift, alarms and a lock all come in the middle of a batch."""
+    hops = [hop for style, keys in ((OWNER, 3000), (INTRUDER, 300)) for hop in rhythm(Typist(style), keys)["hops"]]
+    singly, together = Desk(monitor=monitor), Desk(monitor=monitor)
+    for hop in hops:
+        singly.feed("rhythm", {"hops": [hop]})
+    together.feed("rhythm", {"hops": hops})
+    assert singly.types() == together.types()
+    assert singly.types()[:3] == ["enrolled", "reauth", "lock"]
+    assert [event.trust for event in singly.events] == pytest.approx([e.trust for e in together.events], abs=0.002)
+    np.testing.assert_allclose(*(unpack(desk.templates()[0].values) for desk in (singly, together)), rtol=1e-4)

@@ -126,12 +126,12 @@ def test_a_reset_enrols_anew(desk):
     desk.alarm(style=OWNER)
 
 
-def test_an_outage_extends_a_challenge_once(desk):
+def test_each_outage_gives_a_challenge_its_full_time(desk):
     desk.alarm()
     for _ in range(2):
         desk.now += 50
         desk.engine._core.extend_challenges(desk.now)
-    assert desk.wait(9) == []
+    assert desk.wait(59) == []
     assert desk.wait(2) == ["lock"]
 
 

@@ -45,7 +45,7 @@ def test_it_says_when_someone_else_goes_on_with_the_enrolment(desk):
 
 def test_only_the_owner_answers(tmp_path):
     first = saved(tmp_path / "first.csv", typing("owner", 0, 1200), typing("guest", 1, 400))
-    other_keyboard = saved(tmp_path / "later.csv", typing("owner", 1, 400))
+    other_keyboard = saved(tmp_path / "later.csv", typing("owner", 1, 1, 400)[1:])
     assert events(lines("replay", first, other_keyboard, "--answer"))[1:] == [
         ("guest", "reauth"),
         ("guest", "lock"),
@@ -63,14 +63,14 @@ def test_monitor_mode_goes_on_after_a_lock(desk):
 
 def test_input_that_is_no_evidence_is_not_passed_off_as_trusted(tmp_path):
     path = saved(tmp_path / "desk.csv", typing("owner", 0, 1210), typing("guest", 1, 400).assign(code="Digit1"))
-    assert lines("replay", path)[-1]["detail"].startswith("nothing in it was judged; digits")
+    assert lines("replay", path)[-1]["detail"].startswith("the keys are digits")
 
 
 @pytest.mark.parametrize(
     ("table", "why"),
     [
         (typing("owner", 0, 300), "% done; it needs more typing"),
-        (typing("owner", 0, 300).assign(code="F5"), " 0 % done; digits, shortcuts and modifiers"),
+        (typing("owner", 0, 300).assign(code="F5"), " 0 % done; the keys are not prose"),
         (typing("owner", 0, 300).assign(code=["KeyW", "KeyA", "KeyD"] * 100), " 0 % done; the keys are not prose"),
         (walking("owner", 0, 30).assign(ax=0, ay=0, az=9.8, gx=0, gy=0, gz=0), " 0 % done; the phone lies still"),
         (walking("owner", 0, 2), " 0 % done; motion is scored only in stretches"),

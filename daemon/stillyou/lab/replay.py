@@ -102,12 +102,13 @@ class _Showing:
 
     def _outcome(self, judged: bool) -> str:
         device = self.seat.device
-        if why := device.record.unscorable:
-            return unjudged.WHY[why]
+        unscorable = unjudged.WHY.get(device.record.unscorable or "", "")
         if device.record.state == "enrolling":
-            why = self._why_it_counts_little() or f"it needs more {SIGNALS[self.take.kind].noun}"
+            why = self._why_it_counts_little() or unscorable or f"it needs more {SIGNALS[self.take.kind].noun}"
             return f"enrolment is {100 * device.state().progress:.0f} % done; {why}"
-        return "" if judged else "; ".join(filter(None, ["nothing in it was judged", self._why_it_counts_little()]))
+        if unscorable or judged:
+            return unscorable
+        return "; ".join(filter(None, ["nothing in it was judged", self._why_it_counts_little()]))
 
     def _why_it_counts_little(self) -> str:
         """The chief reason, if most of the recording can neither enrol nor guard."""
