@@ -6,6 +6,7 @@ import tempfile
 import time
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -78,8 +79,7 @@ def scale(mosquitto):
 
 def takeovers():
     """For each owner, the messages of their enrolment and of another person, up to the one that locks."""
-    people = recorded.people("keys")
-    for owner, intruder in zip(people, people[1:], strict=False):
+    for owner, intruder in pairwise(recorded.people("keys")):
         engine, messages = stillyou.Engine(), [*owner[: recorded.ENROLLING["keys"]], *intruder[:20]]
         for count, message in enumerate(messages, 1):
             engine.feed("victim", "keys", message, now=1e9)
