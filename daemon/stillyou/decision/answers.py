@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from stillyou.decision import authority
 from stillyou.decision.device import Device
+from stillyou.decision.states import Trigger
 from stillyou.messages.control import Answer
+from stillyou.messages.samples import UNUSABLE
 from stillyou.messages.wire import BadMessage
 from stillyou.verifiers.method import Outcome, method
 
@@ -30,43 +32,62 @@ class Attempt(NamedTuple):
 
 def begin(device: Device, answer: Answer, now: float) -> Attempt | None:
     """Accept a `system` answer, or count an attempt as failed until it is shown to have passed."""
-    challenge, user = device.challenge, device.user
+    challenge, user = device.record.challenge, device.user.record
     if answer.method == "system" and device.record.kind != "agent":
         raise BadMessage("not_an_agent", "only a device registered as an agent may answer 'system'")
     ordinary_login = answer.method == "system" and not challenge and not answer.challenge
     if not ordinary_login:
-        if not challenge or not secrets.compare_digest(challenge.id.encode(), (answer.challenge or "").encode()):
-            raise BadMessage("unknown_challenge", "this device has no such open challenge; it may have expired")
-        if answer.method not in challenge.methods:
-            raise BadMessage("method_not_offered", f"this challenge cannot be answered with '{answer.method}'")
-    if answer.method == "system":
+        _admit(device, answer)
+    if answer.method == "system" or not challenge:
         late = bool(answer.sample and answer.sample.get("late"))
         authority.verify(device, now, "system", "agent", "late" if late else "fresh", answer.learn and not late)
         return None
-    user.record.failures += 1
-    device.journal.urgent.add(device)
-    credential = user.record.methods[answer.method]
-    return Attempt(answer.challenge or "", answer.method, credential, answer.sample or {}, answer.learn)
+    sample = answer.sample or {}
+    if answer.method == "passkey":  # it cannot be guessed, so it costs no try
+        sample = sample | {"challenge": challenge.id}
+    else:
+        user.failures, challenge.checking = user.failures + 1, True
+        device.journal.urgent.add(device)
+    return Attempt(challenge.id, answer.method, user.methods[answer.method], sample, answer.learn)
+
+
+def _admit(device: Device, answer: Answer) -> None:
+    """A challenge does not list the passkey, which only some clients can use, but always takes it."""
+    challenge = device.challenge
+    if not challenge or not secrets.compare_digest(challenge.id.encode(), (answer.challenge or "").encode()):
+        raise BadMessage("unknown_challenge", "this device has no such open challenge; it may have expired")
+    if answer.method == "passkey" and "passkey" in device.user.record.methods:
+        return
+    if answer.method not in challenge.methods:
+        raise BadMessage("method_not_offered", f"this challenge cannot be answered with '{answer.method}'")
+    if answer.method != "system" and not challenge.tries_left:
+        raise BadMessage("method_not_offered", "no try is left; the last one is being checked")
 
 
 def settle(device: Device, attempt: Attempt, outcome: Outcome | BadMessage, now: float) -> BadMessage | None:
     """Act on a checked attempt, and return why it was refused, if it was."""
-    challenge, user = device.record.challenge, device.user
+    challenge, user = device.record.challenge, device.user.record
     if not challenge or challenge.id != attempt.challenge:
         return BadMessage("unknown_challenge", "the challenge ended while the answer was being checked")
     device.journal.urgent.add(device)
     if isinstance(outcome, BadMessage) and outcome.reason == "site_too_small":  # so the signature has to do
         outcome = Outcome("passed", attempt.credential)
-    current = user.record.methods.get(attempt.method) == attempt.credential
-    if current and isinstance(outcome, Outcome):
-        user.record.methods[attempt.method] = outcome.credential
-        if outcome.result == "passed":
-            if attempt.method == "signature" and device.policy.grip and "grip" in user.record.methods:
-                challenge.signed = True
-                user.record.failures = max(0, user.record.failures - 1)
-            else:
-                authority.verify(device, now, attempt.method, "owner", learn=attempt.learn, on="answer")
-            return None
-    if user.record.failures >= device.policy.max_failures:
+    passed = False
+    if isinstance(outcome, Outcome) and user.methods.get(attempt.method) == attempt.credential:
+        user.methods[attempt.method], passed = outcome.credential, outcome.result == "passed"
+    refusal = outcome if isinstance(outcome, BadMessage) else REFUSED
+
+    needs_grip = attempt.method == "signature" and device.policy.grip and "grip" in user.methods
+    if passed and not needs_grip:
+        strength: Trigger = "verify" if attempt.method == "passkey" else "answer"
+        authority.verify(device, now, attempt.method, "owner", learn=attempt.learn, on=strength)
+        return None
+    if attempt.method == "passkey":
+        return refusal
+    challenge.checking = False
+    if passed or refusal.reason == UNUSABLE:  # which is refused before it is compared, and so was no guess
+        user.failures = max(0, user.failures - 1)
+        challenge.signed |= passed
+    elif user.failures >= device.policy.max_failures:
         device.condemn(now, "too_many_failures", "too many answers have failed")
-    return outcome if isinstance(outcome, BadMessage) else REFUSED
+    return None if passed else refusal

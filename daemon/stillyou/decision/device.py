@@ -89,12 +89,13 @@ class Device:
             return None
         user = self.user.record
         methods: list[str] = [method for method in ("pin", "signature") if method in user.methods]
-        if self.record.state == "locked" or user.failures >= self.policy.max_failures:
+        tries = 0 if self.record.state == "locked" else max(0, self.policy.max_failures - user.failures)
+        if not (tries or challenge.checking):
             methods = []
         elif challenge.signed:
             methods = ["grip"]
         system = ["system"] if self.record.kind == "agent" else []
-        return Challenge(challenge.id, (*methods, *system), moment_if_any(challenge.expires))
+        return Challenge(challenge.id, (*methods, *system), moment_if_any(challenge.expires), challenge.reason, tries)
 
     def state(self) -> DeviceState:
         record = self.record
@@ -168,9 +169,10 @@ class Device:
         state, event = TRANSITIONS[record.state, trigger]
         record.state = state or record.before_pause
         if record.state == "challenged":
-            record.challenge = OpenChallenge(new_id(), now + self.policy.answer_within)
+            record.challenge = OpenChallenge(new_id(), now + self.policy.answer_within, reason=reason)
+            record.proved_at = None  # or a late "that was me" would claim this alarm, which may be an intruder's
         else:
-            record.challenge = OpenChallenge(new_id(), None) if record.state == "locked" else None
+            record.challenge = OpenChallenge(new_id(), None, reason=reason) if record.state == "locked" else None
         if record.state != "paused":
             record.paused_until = None
         self.watch()

@@ -97,6 +97,8 @@ class OpenChallenge(Struct):
     expires: float | None
     signed: bool = False  # the signature has passed, and the grip is still to come
     evidence: float = 0.0  # doubtful hops since it was raised
+    reason: str | None = None
+    checking: bool = False  # an answer has been counted as failed, and may yet pass
 
 
 class DeviceRecord(Struct, kw_only=True):

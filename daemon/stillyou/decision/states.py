@@ -13,7 +13,7 @@ TRANSITIONS: dict[tuple[State, Trigger], tuple[State | None, EventType | None]] 
     ("challenged", "condemn"): ("locked", "lock"),
     # a PIN or a signature
     ("challenged", "answer"): ("trusted", "cleared"),
-    # the system's own login, or the operator
+    # a passkey, the system's own login, or the operator
     ("challenged", "verify"): ("trusted", "cleared"),
     ("locked", "verify"): ("trusted", "cleared"),
     ("enrolling", "verify"): ("enrolling", None),

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-Method = Literal["pin", "signature", "grip", "system"]
+Method = Literal["passkey", "pin", "signature", "grip", "system"]
 
 
 class Answer(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """What the daemon tells a device and its integrations."""
 
 from datetime import UTC, datetime
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from msgspec import UNSET, Struct, UnsetType, structs
 
@@ -15,6 +15,9 @@ class Challenge(Struct, frozen=True):
     id: str
     methods: tuple[str, ...]
     expires: datetime | None
+    reason: str | None = None  # that of the event which raised it
+    tries_left: int | None = None  # for a PIN or signature
+    passkey: dict[str, Any] | UnsetType = UNSET  # for a browser that asks: the options of `navigator.credentials.get`
 
 
 class Event(Struct, frozen=True, kw_only=True):

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
-from typing import Any, Protocol
+from typing import Any, Protocol, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stillyou.messages.wire import Payload
-from stillyou.verifiers.method import METHODS
+from stillyou.verifiers.method import ScoredMethod
 from stillyou.verifiers.signals import SIGNALS
 
-KINDS = (*SIGNALS, *METHODS)
+KINDS = (*SIGNALS, *get_args(ScoredMethod))
 
 
 class Verifier(Protocol):

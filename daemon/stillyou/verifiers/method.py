@@ -5,7 +5,8 @@ from functools import cache
 from importlib import import_module
 from typing import Any, Literal, NamedTuple, Protocol, get_args
 
-MethodName = Literal["pin", "signature", "grip"]
+ScoredMethod = Literal["pin", "signature", "grip"]  # judged by their manner, so each has a verifier too
+MethodName = Literal["passkey", ScoredMethod]
 METHODS: tuple[MethodName, ...] = get_args(MethodName)
 SITE_NEEDED = 3  # other users with a grip credential, before a grip can be checked
 
@@ -27,7 +28,7 @@ class Method(Protocol):
 
 @cache
 def method(kind: str) -> Method:
-    """The method "pin", "signature" or "grip". Without the grip extra, that one raises `BadMessage("unavailable")`."""
+    """One of `METHODS`. Without the grip extra, "grip" raises `BadMessage("unavailable")`."""
     if kind not in METHODS:
         raise ValueError(f"unknown method {kind!r}; choose from {', '.join(METHODS)}")
     shipped: Method = import_module(f"{__package__}.{kind}").method()

@@ -4,10 +4,10 @@ import asyncio
 import zlib
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, json, structs
 
 from stillyou.decision.core import KINDS
-from stillyou.messages.events import DeviceState, Event
+from stillyou.messages.events import Challenge, DeviceState, Event
 from stillyou.messages.wire import MAX_PHOTO_BYTES, BadMessage, decode
 from stillyou.service.errors import NotFound
 from stillyou.service.http.routing import DEVICE, PASSWORD, READ, Call, Done, Routes
@@ -56,23 +56,40 @@ async def updates(
     name: str,
     cursor: Annotated[str, Meta(pattern=r"^(\d{1,15}\.\d{0,10})?$")] = "",
     wait: Annotated[float, Meta(ge=0, le=60)] = 25,
+    passkeys: bool = False,
 ) -> Updates:
-    """The state, and the events since `cursor`. Given the last reply's cursor, it waits for a change."""
-    stored, news = await asyncio.to_thread(_read, call.database, name, cursor)
+    """The state, and the events since `cursor`. Given the last reply's cursor, it waits for a change.
+
+    With `passkeys`, a challenge also offers the user's passkey.
+    """
+    stored, news = await asyncio.to_thread(_read, call.database, name, cursor, passkeys)
     if news.cursor == cursor:
         await call.watch.change(name, stored, wait)
-        _, news = await asyncio.to_thread(_read, call.database, name, cursor)
+        _, news = await asyncio.to_thread(_read, call.database, name, cursor, passkeys)
     return news
 
 
-def _read(database: Database, name: str, cursor: str) -> tuple[bytes, Updates]:
+def _read(database: Database, name: str, cursor: str, passkeys: bool) -> tuple[bytes, Updates]:
     if not (stored := lookup.payloads(database, [name]).get(name)):
         raise NotFound(f"there is no device {name!r}")
     state, new = read_state(stored), []
     if cursor and (seen := int(cursor.partition(".")[0])) < state.seq:
         first = max(seen, state.seq - EVENTS_AT_ONCE) + 1
         new = [event.public() for event in history.between(database, name, first, state.seq)]
-    return stored, Updates(f"{state.seq}.{zlib.crc32(stored)}", state, new)
+    if passkeys and state.challenge:
+        state = structs.replace(state, challenge=_with_passkey(database, name, state.challenge))
+    return stored, Updates(f"{state.seq}.{zlib.crc32(json.encode(state))}", state, new)
+
+
+def _with_passkey(database: Database, name: str, challenge: Challenge) -> Challenge:
+    for user in lookup.owners(database, [name]).values():
+        for record, _ in lookup.users_named(database, user):
+            if credential := record.methods.get("passkey"):
+                from stillyou.verifiers import passkey
+
+                options = passkey.request_options(credential, challenge.id)
+                return structs.replace(challenge, methods=("passkey", *challenge.methods), passkey=options)
+    return challenge
 
 
 @route("GET /v1/models/{id}", (*DEVICE, *READ), cost=100)

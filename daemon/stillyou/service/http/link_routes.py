@@ -1,5 +1,6 @@
 """Making a link, opening one, and what a set-up link allows."""
 
+import hashlib
 from contextlib import suppress
 from typing import Any, get_args
 
@@ -26,10 +27,13 @@ class LinkWanted(Request):
     page: links.DevicePage = "challenge"
 
 
-class Offer(Struct):
+class Offer(Struct, omit_defaults=True):
+    """A passkey's `options` are for `navigator.credentials.create`."""
+
     method: MethodName
     samples_needed: int
     set: bool
+    options: dict[str, Any] | None = None
 
 
 class SetUp(Struct):
@@ -74,10 +78,15 @@ def close_session(call: Call) -> Done:
 
 
 @route("GET /v1/setup", ("setup",))
-def show_setup(call: Call) -> SetUp:
-    """The ways to answer a challenge that this user can set up."""
+def show_setup(call: Call, passkeys: bool = False) -> SetUp:
+    """The ways to answer a challenge that this user can set up. With `passkeys`, a passkey comes first."""
     user = views.show_user(call.database, _user(call))
     offers = []
+    if passkeys:
+        from stillyou.verifiers import passkey
+
+        options = passkey.creation_options(user=user.user, **_passkey_terms(call))
+        offers.append(Offer("passkey", 1, "passkey" in user.methods, options))
     for kind in _offered(call):
         with suppress(BadMessage):  # the grip extra is not installed
             offers.append(Offer(kind, answer_method(kind).samples_needed, kind in user.methods))
@@ -86,11 +95,18 @@ def show_setup(call: Call) -> SetUp:
 
 @route("PUT /v1/setup/{method}", ("setup",), cost=200, limit=2 * MAX_PHOTO_BYTES)
 def set_up(call: Call, method: MethodName, body: Samples) -> Done:
-    """Set or replace the user's PIN, signature or grip."""
-    if method not in _offered(call):
+    """Set or replace the user's passkey, PIN, signature or grip."""
+    if method == "passkey":
+        body.samples = [sample | _passkey_terms(call) for sample in body.samples]
+    elif method not in _offered(call):
         raise BadMessage("method_not_offered", "the grip is off; policy.grip turns it on")
     call.operator.set_method(_user(call), method, answer_method(method).set_up(body.samples))
     return Done()
+
+
+def _passkey_terms(call: Call) -> dict[str, str]:
+    """What a new passkey must have been made for: this daemon's pages, and this set-up session."""
+    return {"origin": call.address, "challenge": hashlib.sha256(f"passkey {call.secret}".encode()).hexdigest()}
 
 
 def _user(call: Call) -> str:

@@ -2,6 +2,7 @@
 
 import html
 import os
+import re
 import sys
 import tempfile
 import time
@@ -39,12 +40,17 @@ def for_device(database: Database, address: str, page: DevicePage, name: str) ->
         issued = tokens.issue(database, "answer", name, CHALLENGE_LASTS)
     else:
         issued = tokens.issue_link(database, page, name)
-    return Link(f"{address}/{page}#{issued.token}", issued.expires)
+    return _link(address, page, issued)
 
 
 def for_operator(database: Database, address: str, page: Literal["", "try"]) -> Link:
-    issued = tokens.issue_link(database, "full", "console")
-    return Link(f"{address}/{page}#{issued.token}", issued.expires)
+    return _link(address, page, tokens.issue_link(database, "full", "console"))
+
+
+def _link(address: str, page: str, issued: tokens.Issued) -> Link:
+    """Browsers refuse passkeys at an IP address. With TLS it stays, since the certificate may not name localhost."""
+    named = re.sub(r"^http://(127\.0\.0\.1|\[::1\])(?=:|$)", "http://localhost", address)
+    return Link(f"{named}/{page}#{issued.token}", issued.expires)
 
 
 def open_in_browser(database: Database, link: Link) -> None:

@@ -1,6 +1,7 @@
 """The listener, with the probes, the pages and the API."""
 
 import asyncio
+import errno
 import logging
 import ssl
 from collections.abc import AsyncIterator
@@ -23,7 +24,14 @@ from stillyou.service.operator import Operator
 log = logging.getLogger(__name__)
 
 WEB = Path(__file__).parents[2] / "web"
-TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+TYPES = {
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+    ".ts": "text/plain",
+}
+OTHER_HALF_OF_LOCALHOST = {"127.0.0.1": "::1", "::1": "127.0.0.1"}
 
 _parser_log = logging.Logger("aiohttp", logging.CRITICAL)  # its complaints quote the request
 
@@ -45,17 +53,24 @@ async def listening(daemon: DaemonParts) -> AsyncIterator[None]:
         stack.callback(api.operator.database.close)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
-        site = web.TCPSite(runner, settings.host, settings.port, ssl_context=_tls(settings))
-        try:
-            await site.start()
-        except OSError as error:
-            place = f"{settings.host}, port {settings.port} ({error.strerror})"
-            raise Problem(f"cannot listen for HTTP on {place}; choose another with --http-port") from None
+        await _listen(runner, settings)
         daemon.store.listeners.append(api.watch.hear)
         stack.callback(asyncio.create_task(api.watch.run()).cancel)
         stack.callback(api.watch.release_all)
         log.info("the console is at %s; 'stillyou console' signs you in", settings.address)
         yield
+
+
+async def _listen(runner: web.AppRunner, settings: HttpSettings) -> None:
+    """Links say localhost, which is two addresses. Whoever listened on the other one would be handed their tokens."""
+    tls = _tls(settings)
+    for host in filter(None, (settings.host, OTHER_HALF_OF_LOCALHOST.get(settings.host))):
+        try:
+            await web.TCPSite(runner, host, settings.port, ssl_context=tls).start()
+        except OSError as error:
+            if host == settings.host or error.errno == errno.EADDRINUSE:  # or else the machine has no such address
+                place = f"{host}, port {settings.port} ({error.strerror})"
+                raise Problem(f"cannot listen for HTTP on {place}; choose another with --http-port") from None
 
 
 def _tls(settings: HttpSettings) -> ssl.SSLContext | None:

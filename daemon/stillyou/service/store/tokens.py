@@ -42,9 +42,14 @@ def issue(database: Database, scope: Scope, name: str, seconds: float) -> Issued
 
 
 def issue_link(database: Database, scope: Scope, name: str) -> Issued:
-    """A device's new link cancels its earlier one."""
+    """A new link cancels the device's unopened one. A set-up link ends all its user's earlier ones, opened or not."""
     with database.transaction() as connection:
         _drop_devices(connection, LINK + scope, name)
+        if scope == "setup":
+            named = devices.alias()
+            user = select(named.c.user).where(named.c.name == name).scalar_subquery()
+            theirs = tokens.c.name.in_(select(devices.c.name).where(devices.c.user == user))
+            connection.execute(delete(tokens).where(theirs, tokens.c.scope.in_((scope, LINK + scope))))
         return _add(connection, LINK + scope, name, LINK_LASTS)
 
 
