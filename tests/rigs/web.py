@@ -4,17 +4,17 @@ import base64
 import json
 import secrets
 import signal
-import time
+import ssl
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from rigs import shared
+from rigs.daemon import Daemon
+from rigs.mosquitto import certificate
 from stillyou.demo.typist import Typist
 from stillyou.messages.wire import as_bytes
 from stillyou.service.store import tokens
-from stillyou.verifiers.keys.keymap import KEYS
 
 OWNER, INTRUDER = 0, 1
 
@@ -51,12 +51,29 @@ class Caller:
 
     def follow(self, link):
         """One who has opened the link."""
-        opening = Caller(self.url, link.partition("#")[2])
-        return Caller(self.url, opening.ok("POST /v1/session")["token"])
+        opening = Caller(self.url, link.partition("#")[2], tls=self.tls)
+        return Caller(self.url, opening.ok("POST /v1/session")["token"], tls=self.tls)
+
+
+class SecureDaemon(Daemon):
+    """One at https://localhost, with a certificate of its own."""
+
+    def __init__(self, folder, http, **sections):
+        self.cert, key = certificate(folder, "web")
+        super().__init__(folder, http=http | {"cert_file": str(self.cert), "key_file": str(key)}, **sections)
+        self.url = f"https://localhost:{self.config['http']['port']}"
+        self.tls = ssl.create_default_context(cafile=self.cert)
+
+    def get(self, path):
+        try:
+            return Caller(self.url, tls=self.tls)(f"GET {path}")[:2]
+        except OSError:
+            return None, ""
 
 
 def operator(daemon, scope="full", name=None):
-    return Caller(daemon.url, tokens.issue_named(daemon.operator.database, scope, name or unique("ops"), None).token)
+    token = tokens.issue_named(daemon.operator.database, scope, name or unique("ops"), None).token
+    return Caller(daemon.url, token, tls=getattr(daemon, "tls", None))
 
 
 @contextmanager
@@ -78,7 +95,7 @@ class Seat(Caller):
     def __init__(self, admin, user=None, name=None):
         self.admin, self.name, self._sittings = admin, name or unique("seat"), 0
         self.user, self.path = user or self.name, f"/v1/devices/{self.name}"
-        super().__init__(admin.url, admin.ok(f"POST {self.path}/tokens", {"user": self.user})["token"])
+        super().__init__(admin.url, admin.ok(f"POST {self.path}/tokens", {"user": self.user})["token"], tls=admin.tls)
 
     @property
     def state(self):
@@ -103,67 +120,13 @@ class Seat(Caller):
     def lock(self):
         return self.type(INTRUDER, 800, until="locked")
 
+    def link(self, page="challenge"):
+        return self.admin.ok(f"POST {self.path}/links", {"page": page})["url"]
+
     def set_up(self, method, samples):
-        link = self.admin.ok(f"POST {self.path}/links", {"page": "setup"})["url"]
-        self.follow(link).ok(f"PUT /v1/setup/{method}", {"samples": samples})
+        self.follow(self.link("setup")).ok(f"PUT /v1/setup/{method}", {"samples": samples})
         return self
 
     def answer(self, method, sample=None, by=None):
         body = {"challenge": self.state["challenge"]["id"], "method": method, "sample": sample}
         return (by or self)(f"POST {self.path}/in/answer", body)
-
-
-def recorded(subject):
-    """One person's real copy-typing, as rows of (code, down, up) with the codes that a browser gives."""
-    import pandas as pd
-
-    frame = pd.read_parquet(shared("data/keys/neuroqwerty.parquet"), filters=[("subject", "==", subject)])
-    frame = frame[frame.session == frame.session.iloc[0]].sort_values("down")
-    names = {key: code for code, key in KEYS.items() if isinstance(code, str) and key > 0}
-    rows = frame[["code", "down", "up"]].itertuples(index=False)
-    return [
-        (names[KEYS[code]], float(down), float(up))
-        for code, down, up in rows
-        if KEYS.get(code) in names and 0 < up - down < 1000
-    ]
-
-
-def press(page, rows, wait=True, start=None):
-    """Real key events, stamped with the rows' times from `start` or from now, at that pace or all at once."""
-    devtools = page.context.new_cdp_session(page)
-    moments = [(down, "keyDown", code) for code, down, _ in rows] + [(up, "keyUp", code) for code, _, up in rows]
-    moments.sort(key=lambda moment: moment[0])
-    start = start or time.time() - moments[0][0] / 1000
-    for moment, kind, code in moments:
-        text = " " if code == "Space" else code[-1].lower() if code.startswith(("Key", "Digit")) else ""
-        time.sleep(wait * max(0, start + moment / 1000 - time.time()))
-        event = {"type": kind, "code": code, "key": text or code, "text": text, "timestamp": start + moment / 1000}
-        devtools.send("Input.dispatchKeyEvent", event)
-    devtools.detach()
-
-
-def rows_of(message):
-    return list(zip(message["code"], message["down"], message["up"], strict=True))
-
-
-def enter_pin(page, sample, into=".pin"):
-    page.locator(into).focus()
-    press(page, [(f"Digit{digit}", down, up) for digit, down, up in rows_of(sample)], wait=False)
-    page.keyboard.press("Enter")
-
-
-def sign(page, sample, pointer="mouse"):
-    """With a "mouse", "pen" or "touch"."""
-    box, devtools = page.locator(".paper").bounding_box(), page.context.new_cdp_session(page)
-    start, last = time.time(), len(sample["t"]) - 1
-    for index, (t, x, y) in enumerate(zip(sample["t"], sample["x"], sample["y"], strict=True)):
-        place = {"x": box["x"] + 70 + 0.8 * x, "y": box["y"] + box["height"] / 2 + 0.8 * y}
-        phase, event = (index > 0) + (index == last), {"timestamp": start + t / 1000}
-        if pointer == "touch":
-            event |= {"type": ("touchStart", "touchMove", "touchEnd")[phase], "touchPoints": [place]}
-        else:
-            event |= place | {"type": ("mousePressed", "mouseMoved", "mouseReleased")[phase], "button": "left"}
-            event |= {"pointerType": pointer, "force": 0.6, "buttons": int(phase < 2)}
-        devtools.send("Input.dispatchTouchEvent" if pointer == "touch" else "Input.dispatchMouseEvent", event)
-    devtools.detach()
-    page.get_by_role("button", name="Done").click()

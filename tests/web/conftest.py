@@ -1,4 +1,8 @@
+import json
 import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 
@@ -38,11 +42,36 @@ def seat(admin):
     return Seat(admin)
 
 
+@pytest.fixture
+def host(daemon, seat, site):
+    """A site that is the seat's. It serves `page` at every path, and keeps in `given` those who hold its tokens."""
+    host = SimpleNamespace(page="", given=[])
+
+    class Site(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = host.page.replace("DAEMON", daemon.url)
+            if self.path == "/token":
+                host.given.append(Seat(seat.admin, name=seat.name))
+                body = json.dumps({"name": seat.name, "token": host.given[-1].token})
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", int(site.rpartition(":")[2])), Site) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        yield host
+        server.shutdown()
+
+
 @pytest.fixture(scope="module")
 def browser():
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         args = [*QUIET, *CAMERA, f"--disable-features={','.join(UNUSED.split())}"]
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=args)
+        as_users_have_it = ["--disable-back-forward-cache"]
+        yield playwright.chromium.launch(
+            executable_path=program("chromium"), args=args, ignore_default_args=as_users_have_it
+        )
 
 
 @pytest.fixture

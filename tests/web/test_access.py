@@ -1,15 +1,14 @@
 """Who may do what, from where, and how much."""
 
-import ssl
+import socket
 import time
+from urllib.parse import urlsplit
 
 import pytest
 from openapi_spec_validator import validate
 
-from rigs import free_port, until
-from rigs.daemon import Daemon
-from rigs.mosquitto import certificate
-from rigs.web import Caller, Seat, operator, unique
+from rigs import until
+from rigs.web import Caller, Seat, SecureDaemon, operator, unique
 from stillyou.service import config
 from stillyou.service.errors import Problem
 from stillyou.service.http.api import ROUTES
@@ -19,12 +18,16 @@ READING = [
     "GET /v1/devices",
     "GET /v1/devices/{name}",
     "GET /v1/devices/{name}/check",
+    "GET /v1/devices/{name}/events",
     "GET /v1/users/{name}",
     "GET /v1/alarms",
 ]
 CHANGING = {
     "POST /v1/devices": {"name": "added"},
     "POST /v1/devices/{name}/clear": {},
+    "POST /v1/devices/{name}/claim": {"mine": True},
+    "POST /v1/devices/{name}/teach": {},
+    "DELETE /v1/devices/{name}/templates/{id}": None,
     "POST /v1/devices/{name}/pause": {},
     "POST /v1/devices/{name}/verified": {"second_factor": True},
     "POST /v1/devices/{name}/tokens": {},
@@ -52,7 +55,7 @@ def test_no_operator_action_works_without_an_operators_token(daemon, admin):
         "DELETE /v1/session",
     }
     for line, body in actions.items():
-        asked = line.format(name=seat.name)
+        asked = line.format(name=seat.name, id=before["templates"][0]["id"])
         assert Caller(daemon.url)(asked, body).status == 401, line
         assert [caller(asked, body).status for caller in its_own] == [403] * 5, line
         assert reader(asked, body).status == (200 if line in READING else 403), line
@@ -201,21 +204,20 @@ def test_unsafe_settings_are_refused(tmp_path, http, complaint):
 
 
 def test_tls(tmp_path):
-    cert, key = certificate(tmp_path, "web")
-    port, trust = free_port(), ssl.create_default_context(cafile=cert)
-    daemon = Daemon(tmp_path, http={"port": port, "cert_file": str(key), "key_file": str(cert)})
-    assert "not a PEM certificate" in daemon.cli("serve", check=False).stderr
-    daemon.config["http"] |= {"cert_file": str(cert), "key_file": str(key)}
+    daemon = SecureDaemon(tmp_path, http={})
+    http = daemon.config["http"]
+    daemon.config["http"] = http | {"cert_file": http["key_file"], "key_file": http["cert_file"]}
     daemon.write_config()
-    secure = Caller(f"https://localhost:{port}", operator(daemon).token, tls=trust)
-
-    def get(path):
-        try:
-            return secure(f"GET {path}")
-        except OSError:
-            return None, ""
-
-    daemon.get = get
+    assert "not a PEM certificate" in daemon.cli("serve", check=False).stderr
+    daemon.config["http"] = http
+    daemon.write_config()
     with daemon:
-        secure.ok("POST /v1/devices", {"name": "phone"})
-        assert secure.ok("POST /v1/devices/phone/links")["url"].startswith(f"{secure.url}/challenge#")
+        assert Seat(operator(daemon)).link().startswith(f"{daemon.url}/challenge#")
+
+
+def test_no_one_else_can_listen_where_links_lead(daemon, seat):
+    link = urlsplit(seat.link())
+    assert link.hostname == "localhost"
+    for family, address in {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}.items():
+        with pytest.raises(OSError):
+            socket.create_server((address, link.port), family=family).close()

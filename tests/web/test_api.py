@@ -58,7 +58,8 @@ def test_sensor_logger_pushes_with_the_token_of_a_phone_link(admin):
         for t, x, y, z in zip(*(map(float, walk[ours][axis]) for axis in "txyz"), strict=True)
     ]
     push = {"messageId": 0, "sessionId": "a", "deviceId": "b", "payload": readings}
-    assert lost(f"POST {path}/in/sensor-logger", push).status == 401
+    refusal = lost(f"POST {path}/in/sensor-logger", push)
+    assert (refusal.status, refusal.body["reason"]) == (499, "unauthorized")  # the app shows no other status's text
     phone.ok(f"POST {path}/in/sensor-logger", push)
     until(lambda: admin.ok(f"GET {path}")["progress"] > 0)
 
@@ -68,7 +69,7 @@ def test_only_a_single_use_link_sets_up_a_method(daemon, admin, seat):
     samples = {"samples": [me.pin("482913") for _ in range(5)]}
     cancelled = admin.ok(f"POST {seat.path}/links", {"page": "setup"})["url"]
     link = daemon.cli("device", "link", seat.name).stdout.strip()
-    assert link.startswith(f"{daemon.url}/setup#")
+    assert link.startswith(f"{daemon.url.replace('127.0.0.1', 'localhost')}/setup#")
     opener = Caller(daemon.url, link.partition("#")[2])
     page = seat.follow(seat.ok(f"POST {seat.path}/links")["url"])
     assert [caller("PUT /v1/setup/pin", samples).status for caller in (seat, page, opener)] == [403] * 3
@@ -96,10 +97,11 @@ def test_tabs_that_ask_at_once_all_get_a_token(admin):
     assert [seat.state["state"] for seat in seats] == ["enrolling"] * 6
 
 
-@pytest.mark.parametrize(("second_factor", "then"), [(False, "locked"), (True, "trusted")])
-def test_only_a_second_factor_teaches_the_profile(admin, seat, second_factor, then):
+@pytest.mark.parametrize(("learn", "then"), [({}, "locked"), ({"learn": True}, "trusted")])
+def test_only_a_claim_after_a_second_factor_teaches_the_profile(admin, seat, learn, then):
     seat.enrol().lock()
-    (event,) = admin.ok(f"POST {seat.path}/verified", {"second_factor": True} if second_factor else None)["events"]
+    assert admin(f"POST {seat.path}/verified", {"learn": True}).body["reason"] == "not_verified"
+    (event,) = admin.ok(f"POST {seat.path}/verified", {"second_factor": True} | learn)["events"]
     assert event["type"] == "cleared"
     assert check(seat) == ("allow", "verified")
     assert seat.type(INTRUDER, 600).state["state"] == then

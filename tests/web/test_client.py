@@ -1,13 +1,10 @@
 """The browser client, on a page of another origin."""
 
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
 import pytest
 
 from rigs import until
-from rigs.web import OWNER, Seat, hung, press, rows_of
+from rigs.pages import press, rows_of
+from rigs.web import OWNER, hung
 from stillyou.demo.typist import Typist
 from stillyou.service.http.api import TOO_OFTEN
 
@@ -35,9 +32,9 @@ PROSE = """
 <input class=prose name=subject data-stillyou>
 <p class=prose contenteditable>.</p>
 """
-PAGE = """<!doctype html>%s<div id=scratch></div>
+SCRIPT = """<div id=scratch></div>
 <script type=module>
-import { watch } from "%s/stillyou.js";
+import { watch } from "DAEMON/stillyou.js";
 window.heard = [];
 window.guard = watch({
   token: () => fetch("/token").then((reply) => reply.json()),
@@ -45,32 +42,12 @@ window.guard = watch({
   onerror: () => heard.push("error"),
 });
 </script>"""
-
-
-@pytest.fixture
-def host(daemon, seat, site):
-    """A site whose page is the seat's. It holds the tokens that it gave."""
-    given = []
-
-    class Site(BaseHTTPRequestHandler):
-        def do_GET(self):
-            body = PAGE % (PROSE + PRIVATE, daemon.url)
-            if self.path == "/token":
-                given.append(Seat(seat.admin, name=seat.name))
-                body = json.dumps({"name": seat.name, "token": given[-1].token})
-            self.send_response(200)
-            self.send_header("Content-Type", "text/html")
-            self.end_headers()
-            self.wfile.write(body.encode())
-
-    with ThreadingHTTPServer(("127.0.0.1", int(site.rpartition(":")[2])), Site) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
-        yield given
-        server.shutdown()
+PAGE = f"<!doctype html>{PROSE}{PRIVATE}{SCRIPT}"
 
 
 @pytest.fixture
 def page(host, window, site):
+    host.page = PAGE
     return ready(window(site))
 
 
@@ -181,6 +158,7 @@ def test_times_arrive_as_typed(page):
 
 def test_it_survives_lost_connections_dead_tokens_reloads_and_tabs(page, host, seat, site):
     typist = Typist(OWNER)
+    seat.type(OWNER, 150)  # a draft, which each further hop adds to
 
     def learns(tab, meanwhile):
         before = seat.state["progress"]
@@ -190,7 +168,7 @@ def test_it_survives_lost_connections_dead_tokens_reloads_and_tabs(page, host, s
 
     page.context.set_offline(True)
     learns(page, lambda: (page.evaluate("guard.flush()"), page.context.set_offline(False)))
-    host[-1].ok("DELETE /v1/session")
+    host.given[-1].ok("DELETE /v1/session")
     learns(page, lambda: None)
     learns(page, page.reload)
 
@@ -208,19 +186,19 @@ def test_it_survives_lost_connections_dead_tokens_reloads_and_tabs(page, host, s
 
 def test_a_token_is_renewed_behind_a_proxy_whose_address_is_throttled(page, host, seat, site):
     def throttle(route):
-        if host[0].token not in route.request.headers["authorization"]:
+        if host.given[0].token not in route.request.headers["authorization"]:
             return route.fallback()
         refusal = {"reason": TOO_OFTEN.reason}
         return route.fulfill(status=429, json=refusal, headers={"Access-Control-Allow-Origin": site})
 
     page.route("**/in/keys", throttle)
-    press(page, rows_of(Typist(OWNER).message(30)), wait=False)
-    until(lambda: page.evaluate("0") or seat.state["progress"] > 0)
-    assert len(host) == 2
+    with page.expect_response(lambda reply: reply.url.endswith("/in/keys") and reply.ok):
+        page.keyboard.press("a")
+    assert len(host.given) == 2
 
 
 def test_motion_is_sent_in_our_units_but_not_around_a_secret(host, window, site, seat):
-    page = window("about:blank")
+    host.page, page = PAGE, window("about:blank")
     devtools, bodies = page.context.new_cdp_session(page), sent(page, "motion")
     for sensor in ("accelerometer", "linear-acceleration", "gyroscope"):
         devtools.send("Emulation.setSensorOverrideEnabled", {"type": sensor, "enabled": True})

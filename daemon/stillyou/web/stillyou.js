@@ -1,6 +1,7 @@
 // The stillyou browser client. stillyou.d.ts describes it, and client/ holds its parts.
 
 import { connect, wasCutOff } from "./client/connection.js";
+import { challengeDialog } from "./client/dialog.js";
 import { captureKeys } from "./client/keys.js";
 import { captureMotion } from "./client/motion.js";
 import { outbox } from "./client/outbox.js";
@@ -14,7 +15,7 @@ const ANSWER_PATIENCE = 40_000; // a photo may be slow to send and to check
 const CAPTURES = { keys: captureKeys, motion: captureMotion };
 
 /** Start guarding this page. `token` is an async function that gives `{ name, token }`; it is called again as needed. */
-export function watch({ token, url = new URL(import.meta.url).origin, ...options }) {
+export function watch({ token, url = new URL(import.meta.url).origin, dialog, passkeys = dialog, ...options }) {
   const running = new AbortController();
   const { signal } = running;
   const on = (type, listener) => addEventListener(type, listener, { capture: true, signal });
@@ -34,7 +35,8 @@ export function watch({ token, url = new URL(import.meta.url).origin, ...options
     flush: () => input.flush(true),
     answer: (method, sample) =>
       connection.post("in/answer", { challenge: guard.state?.challenge?.id, method, sample }, ANSWER_PATIENCE),
-    challengeUrl: async () => (await connection.post("links", {})).url,
+    claim: (mine) => connection.post("in/claim", { mine }),
+    challengeUrl: async () => (await connection.post("links", {})).url.replace("#", passkeys ? "?passkeys#" : "#"),
     allowMotion: async () => ((await globalThis.DeviceMotionEvent?.requestPermission?.()) ?? "granted") === "granted",
     stop() {
       clearInterval(timer);
@@ -42,10 +44,16 @@ export function watch({ token, url = new URL(import.meta.url).origin, ...options
     },
   };
 
+  const cover = dialog && challengeDialog(guard, { on, signal, secondFactor: options.secondFactor });
   const retellState = follow(connection, {
     on,
     signal,
-    onstate: (state) => tell("onstate")((guard.state = state)),
+    passkeys,
+    onstate(state) {
+      guard.state = state;
+      if (cover) cover(state);
+      tell("onstate")(state);
+    },
     onevent: tell("onevent"),
     onerror: tell("onerror"),
   });

@@ -9,7 +9,7 @@ from stillyou.decision import unjudged
 from stillyou.decision.records import DeviceKind
 from stillyou.messages.events import Event, State
 from stillyou.messages.wording import describe
-from stillyou.service import views
+from stillyou.service import clock, views
 from stillyou.service.errors import NotFound
 from stillyou.service.http.routing import FULL, READ, Call, Done, Request, Routes
 from stillyou.service.store import history, lookup
@@ -18,6 +18,7 @@ from stillyou.service.vouching import Vouching
 route = Routes()
 
 Limit = Annotated[int, Meta(ge=1, le=500)]
+Seq = Annotated[int, Meta(ge=1, le=10**15)]
 THRESHOLD = 0.5  # of trust, at every sensitivity
 
 
@@ -38,13 +39,14 @@ class Explained(Struct):
 
 
 class DevicePage(views.DeviceView, frozen=True, kw_only=True):
-    """`timeline` is the latest pairs of Unix time and trust."""
+    """`timeline` is the latest pairs of Unix time and trust. `claimable` has the `seq` of each alarm that still is."""
 
     templates: list[views.TemplateView]
     events: list[Explained]
     timeline: list[tuple[float, float]]
     threshold: float
     why_unscorable: str | None
+    claimable: list[int]
 
 
 class NewDevice(Request):
@@ -116,12 +118,22 @@ async def show_device(call: Call, name: str, limit: Limit = 50) -> DevicePage:
     detail = await asyncio.to_thread(views.show_device, call.database, name, limit)
     fields = structs.asdict(detail)
     fields["events"] = [_explained(marked.event, marked.mark) for marked in detail.events]
+    found = await asyncio.to_thread(lookup.devices_named, call.database, [name])
+    fields["claimable"] = [it.alarm for record, _ in found for it in record.rejections if it.lapses > clock.now()]
     return DevicePage(
         **fields,
         timeline=await call.daemon.timeline(name),
         threshold=THRESHOLD,
         why_unscorable=unjudged.WHY.get(detail.unscorable or ""),
     )
+
+
+@route("GET /v1/devices/{name}/events", READ)
+def list_events(call: Call, name: str, before: Seq | None = None, limit: Limit = 50) -> list[Explained]:
+    """A device's events, newest first. For the next page, give the last one's `seq` as `before`."""
+    if not lookup.owners(call.database, [name]):
+        raise NotFound(f"there is no device {name!r}")
+    return [_explained(*marked) for marked in history.recent(call.database, name, limit, before)]
 
 
 @route("DELETE /v1/devices/{name}", FULL, cost=20)
@@ -165,7 +177,7 @@ def pause(call: Call, name: str, body: Pausing) -> Changed:
 
 
 @route("PUT /v1/devices/{name}/events/{seq}/mark", FULL)
-def mark(call: Call, name: str, seq: Annotated[int, Meta(ge=1, le=10**15)], body: Marking) -> Done:
+def mark(call: Call, name: str, seq: Seq, body: Marking) -> Done:
     """Record whether an alarm (a `reauth` event) was the owner's or an intruder's. It changes no state or profile."""
     if not history.mark(call.database, name, seq, body.mark):
         raise NotFound(f"the device {name} has no alarm {seq}")
@@ -173,9 +185,11 @@ def mark(call: Call, name: str, seq: Annotated[int, Meta(ge=1, le=10**15)], body
 
 
 @route("GET /v1/alarms", READ, cost=5)
-def list_alarms(call: Call, limit: Limit = 20) -> list[Explained]:
-    """The latest `reauth` and `silent` events of all devices, newest first."""
-    return [_explained(*marked) for marked in history.latest(call.database, ("reauth", "silent"), limit)]
+def list_alarms(call: Call, limit: Limit = 20, open: bool = False) -> list[Explained]:
+    """The latest `reauth` and `silent` events of all devices, newest first. `open` keeps only unended alarms."""
+    database = call.database
+    found = history.open_alarms(database, limit) if open else history.latest(database, ("reauth", "silent"), limit)
+    return [_explained(*marked) for marked in found]
 
 
 @route("GET /v1/users/{name}", READ)

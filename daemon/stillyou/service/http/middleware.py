@@ -30,6 +30,7 @@ STATUSES = {
     500: ("internal",),
     503: ("overloaded", "store"),
 }
+SHOWN_BY_SENSOR_LOGGER = 499  # the one status at which that app shows a reply's text
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; frame-ancestors "
@@ -60,7 +61,10 @@ class RequestRules:
                 self._admit(request)
                 return web.Response(headers=PREFLIGHT) if request.method == "OPTIONS" else await handler(request)
             except Exception as error:
-                return _refusal(error)
+                refusal = _refusal(error)
+                if request.path.endswith("/in/sensor-logger"):
+                    refusal.set_status(SHOWN_BY_SENSOR_LOGGER, refusal.reason)
+                return refusal
 
         return guard
 

@@ -15,7 +15,7 @@ function place(device, value) {
 }
 
 /** Start following. The function that comes back has the state told afresh, as soon as the daemon answers. */
-export function follow(connection, { on, signal: stopped, onstate, onevent, onerror }) {
+export function follow(connection, { on, signal: stopped, passkeys, onstate, onevent, onerror }) {
   let cursor, poll;
   const interrupt = () => poll?.abort();
   const isCurrent = () => /\.\d/.test(cursor); // a cursor that ends at its dot is answered at once
@@ -25,7 +25,11 @@ export function follow(connection, { on, signal: stopped, onstate, onevent, oner
     // A hidden tab holds no connection, of which a browser has few. It catches up when it is shown.
     if (document.hidden) return new Promise((shown) => (signal.onabort = shown));
     const device = await connection.device();
-    const query = new URLSearchParams({ cursor: cursor ?? place(device) ?? "", wait: WAIT });
+    const query = new URLSearchParams({
+      cursor: cursor ?? place(device) ?? "",
+      wait: WAIT,
+      passkeys: Boolean(passkeys),
+    });
     const news = await connection.call(`updates?${query}`, { signal, patience: PATIENCE + 1000 * WAIT * isCurrent() });
     place(device, `${news.state.seq}.`);
     const changed = news.cursor !== cursor;

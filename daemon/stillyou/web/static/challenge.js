@@ -1,40 +1,58 @@
-// The page that a device's challenge link opens, alone or in a site's frame.
+// The page that a device's challenge link opens: alone, in the client's dialog, or in a site's own frame.
 
+import { isSignedOut } from "../client/connection.js";
 import { watch } from "../stillyou.js";
-import { answering } from "./answering.js";
-import { Session, isSignedOut } from "./api.js";
-import { fill, outcome, sentence, sheet } from "./ui.js";
+import { alarm, present } from "./answers/alarm.js";
+import { passkeysWork } from "./answers/passkey.js";
+import { Session, linkToken } from "./lib/api.js";
+import { fill, h } from "./lib/dom.js";
+import { noConnection, starting } from "./lib/link.js";
+import { outcome, sheet } from "./lib/ui.js";
+import { sentence } from "./lib/words.js";
 
-const card = sheet();
-document.body.classList.toggle("framed", window !== top);
-let guard, asked;
+const framed = window !== top;
+const asked = new URLSearchParams(location.search);
+const [card, stage, offline] = [sheet(), h("div.stack"), h("p.notice", { role: "alert" })];
+document.body.classList.toggle("framed", framed);
 
-function onerror(error) {
-  if (isSignedOut(error))
-    fill(card, outcome("paused", "This link has run out", "Go back to where you came from, and open it anew."));
-  else if (!asked) fill(card, outcome("paused", "No connection", sentence(error.message)));
-  if (isSignedOut(error)) guard?.stop();
+// The client's dialog follows this page's phase and height. Only the configured sites can be the parent.
+let phase = "starting";
+function tellParent(next = phase) {
+  phase = next;
+  if (framed) parent.postMessage({ stillyou: { phase, height: Math.ceil(card.getBoundingClientRect().height) } }, "*");
+}
+new ResizeObserver(() => tellParent()).observe(card);
+tellParent();
+
+function runOut() {
+  fill(card, outcome("paused", "This link has run out", "Go back to where you came from, and open it anew."));
+  tellParent("expired");
 }
 
-function onstate(state) {
-  if (state.state === "locked") {
-    fill(
-      card,
-      outcome("locked", "Locked", "A PIN or signature cannot unlock this. Sign in again, or ask your administrator."),
-    );
-  } else if (state.challenge) {
-    const node = show(state);
-    if (node.isConnected) return;
-    fill(card, node);
-    node.querySelector(".pin")?.focus();
-  } else if (asked) {
-    fill(card, outcome("trusted", "It is you", "Thank you. You can go back to your work."));
-  } else {
-    fill(card, outcome("trusted", "Nothing to answer", "This device is not being challenged."));
-  }
-  asked ||= Boolean(state.challenge);
+function guardWith(session) {
+  const guard = watch({
+    token: () => session,
+    keys: false,
+    motion: false,
+    passkeys: passkeysWork && (!framed || asked.has("passkeys")), // a frame has to be allowed to use them
+    onstate(state) {
+      offline.textContent = "";
+      view.onstate(state);
+    },
+    onevent: (event) => view.onevent(event),
+    onerror(error) {
+      if (isSignedOut(error)) runOut(guard.stop());
+      else if (guard.state) offline.textContent = `${sentence(error.message)} Trying again…`;
+      else fill(card, noConnection(error));
+    },
+  });
+  const view = alarm(guard, "Sign in again, or ask your administrator.", ({ phase, node }) => {
+    if (!stage.isConnected) fill(card, offline, stage);
+    present(stage, node ?? outcome("trusted", "Nothing to answer", "This device is not being challenged."));
+    tellParent(phase);
+  });
 }
 
-const login = await new Session({ token: location.hash.slice(1) }).call("POST", "session").catch(onerror);
-guard = login && watch({ token: () => login, keys: false, motion: false, onstate, onerror });
-const show = answering(guard, "There is no PIN or signature to answer with. Sign in again, or ask your administrator.");
+const session = linkToken() && (await starting(card, () => Session.of(linkToken())));
+if (session) guardWith(session);
+else runOut();

@@ -1,11 +1,12 @@
 // The console: one view at a time, read anew each second while the tab is in view.
 
-import { deviceView } from "./device.js";
-import { fleetView } from "./fleet.js";
-import { shell } from "./shell.js";
-import { fill } from "./ui.js";
+import { deviceView } from "./console/device.js";
+import { listView } from "./console/list.js";
+import { shell } from "./console/shell.js";
+import { fill } from "./lib/dom.js";
 
-const page = await shell();
+const page = { ...(await shell()), refresh };
+const list = listView(page);
 let view, timer;
 let turn = 0;
 
@@ -24,11 +25,9 @@ async function refresh() {
   if (!document.hidden) timer = setTimeout(refresh, 1000);
 }
 
-const fleet = fleetView({ ...page, refresh }); // kept, with its search and filter
-
 function navigate() {
   const name = location.hash.match(/^#\/devices\/([a-z0-9_-]+)$/)?.[1];
-  view = name ? deviceView({ ...page, refresh }, name) : fleet;
+  view = name ? deviceView(page, name, list.address()) : list.open(location.hash);
   document.title = `${name ?? "Devices"} · stillyou`;
   fill(page.main, view.nodes);
   refresh();

@@ -1,34 +1,57 @@
 // The page that a phone's QR code opens.
 
+import { isSignedOut } from "../client/connection.js";
 import { watch } from "../stillyou.js";
-import { Session } from "./api.js";
-import { badge, button, copyable, fill, h, level, outcome, patch, percent, sentence, sheet } from "./ui.js";
+import { Session } from "./lib/api.js";
+import { fill, h, patch } from "./lib/dom.js";
+import { deadLink, starting } from "./lib/link.js";
+import { badge, button, copyable, level, outcome, sheet } from "./lib/ui.js";
+import { percent, sentence } from "./lib/words.js";
+
+const SILENT_AFTER = 4000; // ms without a message that the daemon took
 
 function connect(session) {
   const [status, problem] = [h("div.stack"), h("p.problem", { role: "alert" })];
-  const onstate = (state) => {
+  const sending = h("p.muted.centred", { role: "status" });
+  let guard, silence;
+
+  function onstate(state) {
     const { name, value, bar } = level(state);
     problem.textContent = "";
     patch(
       status,
       h("div.row.apart", badge(state.state), h("span.muted", `${percent(value)} ${name}`)),
       bar,
-      state.unscorable &&
-        h("p.notice", "This motion is not scored yet. Ask an operator to vouch for you, then walk for a few minutes."),
+      state.unscorable && h("p.notice", "This motion is not being scored. An operator can see why in the console."),
     );
-  };
-  const onerror = (error) => (problem.textContent = sentence(error.message));
-  const options = { token: () => session, keys: false, onstate, onerror };
-  const looking = watch({ ...options, motion: false });
-
+  }
+  function onerror(error) {
+    problem.textContent = sentence(error.message);
+    if (!isSignedOut(error)) return;
+    guard.stop();
+    fill(card, outcome("paused", "This link has ended", "Nothing is being sent. Ask for a new link."));
+  }
+  function expectData(text) {
+    sending.textContent = text;
+    clearTimeout(silence);
+    silence = setTimeout(() => {
+      sending.textContent = `Nothing is being sent${problem.textContent ? "." : ": no motion sensor gives data."}`;
+    }, SILENT_AFTER);
+  }
+  function listen(motion) {
+    const onsent = () => expectData("Sending while this page is in view.");
+    guard?.stop();
+    guard = watch({ token: () => session, keys: false, motion, onstate, onerror, onsent });
+  }
   async function start({ target }) {
-    if (!(await looking.allowMotion())) return onerror(new Error("this page may not read the motion sensors"));
-    looking.stop();
-    watch(options);
+    if (!(await guard.allowMotion())) return onerror(new Error("this page may not read the motion sensors"));
+    listen(true);
     navigator.wakeLock?.request().catch(() => {});
-    Object.assign(target, { disabled: true, textContent: "Sending while this page is in view" });
+    target.remove();
+    expectData("Waiting for the sensors…");
   }
 
+  listen(false);
   fill(
     card,
     h("h2", `Connect ${session.name}`),
@@ -43,14 +66,11 @@ function connect(session) {
     copyable("Authorization header", `Bearer ${session.token}`),
     h("h3", "Or from this page"),
     button("Send this phone's motion", start),
+    sending,
   );
 }
 
 const card = sheet();
-try {
-  const session = await Session.open("phone");
-  if (!session) throw new Error("it works once, and for an hour. Ask for a new one");
-  connect(session);
-} catch (error) {
-  fill(card, outcome("paused", "This link does not work", sentence(error.message)));
-}
+const session = await starting(card, () => Session.open("phone"));
+if (session?.scope === "phone") connect(session);
+else fill(card, deadLink());

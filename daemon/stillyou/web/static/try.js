@@ -1,12 +1,16 @@
 // Try it: this page plays the site, its server and the operator, for one throwaway device.
 
 import { watch } from "../stillyou.js";
-import { answering } from "./answering.js";
-import { Session } from "./api.js";
-import { chart } from "./chart.js";
-import { setUp } from "./methods.js";
-import { shell } from "./shell.js";
-import { badge, button, dialog, fill, h, level, outcome, patch, percent, unscorable } from "./ui.js";
+import { alarm, present } from "./answers/alarm.js";
+import { passkeysWork } from "./answers/passkey.js";
+import { offers, setUp } from "./answers/setting.js";
+import { chart } from "./console/chart.js";
+import { dialog } from "./console/dialog.js";
+import { shell } from "./console/shell.js";
+import { Session } from "./lib/api.js";
+import { fill, h, patch } from "./lib/dom.js";
+import { badge, button, level, outcome, unscorable } from "./lib/ui.js";
+import { percent } from "./lib/words.js";
 
 const LINES = `The ferry left before dawn, and the harbour lights slid away behind us.
 Nobody on board said much until the cook came round with bread and hot tea.
@@ -23,12 +27,15 @@ When the sky cleared we added one more line to the book and shut the door.
 The boat was late, but the evening was warm and none of us minded waiting.
 On the way home the sea was so still that the stars stood upright in it.`.split("\n");
 
-const { session, full, main, trouble } = await shell();
+const UNMADE = { state: "enrolling", progress: 0, events: [], timeline: [] };
+
+const { session, full, main, trouble, attempt } = await shell();
 if (!full) location.replace("/");
 const name = sessionStorage.getItem("try") ?? `try-${crypto.randomUUID().slice(0, 6)}`;
 sessionStorage.setItem("try", name);
 
-const [steps, status, graph, side] = [h("ol.steps"), h("div.stack"), h("div.stack"), h("aside.card.stack")];
+const [steps, status, graph, foot] = [h("ol.steps"), h("div.stack"), h("div.stack"), h("div.row.wrap")];
+const [side, stage] = [h("aside.card.stack"), h("div.stack")];
 const prompt = h("p.prompt", { id: "prompt" }, LINES[0]);
 const text = h("textarea", {
   rows: 3,
@@ -36,10 +43,11 @@ const text = h("textarea", {
   "aria-describedby": "prompt",
   placeholder: "Type here…",
   spellcheck: "false",
+  onkeydown: (event) => void (event.key.length === 1 && startGuarding()),
   oninput: advance,
 });
-let line = 0;
-let scene, offered, device;
+let [line, device, methods, alarmView] = [0, UNMADE, [], {}];
+let scene, guard;
 
 function advance() {
   if (!text.value.endsWith("\n") && text.value.length <= LINES[line].length) return;
@@ -48,96 +56,74 @@ function advance() {
   text.value = "";
 }
 
-const advice = (title, ...words) => [
-  h("h2", title),
-  words.map((part) => (part instanceof Node ? part : h("p.muted", part))),
-];
+const advice = (title, ...words) => [h("h2", title), words.map((part) => h("p.muted", part))];
 const why = () => device.events.find(({ event }) => event.type === "reauth")?.why;
+
+function setOffered(offered) {
+  sessionStorage.setItem("offered", offered ? name : "");
+  return refresh();
+}
 
 async function offerMethods() {
   const { url } = await session.call("POST", `devices/${name}/links`, { page: "setup" });
-  const setting = new Session(await new Session({ token: url.split("#")[1] }).call("POST", "session"));
-  await setUp(
-    side,
-    setting,
-    () => "Enrolled. Now choose an answer",
-    (any) => {
-      sessionStorage.setItem("offered", (offered = name));
-      if (any) sessionStorage.setItem("answers", name);
-      draw();
-      text.focus();
-    },
-  );
+  const setting = await Session.of(url.split("#")[1]);
+  const offered = await offers(setting);
+  if (scene === "offering") setUp(stage, setting, offered, "Enrolled. Now choose an answer", () => setOffered(true));
 }
 
-const unlock = () => session.call("POST", `devices/${name}/clear`, { learn: false }).then(() => text.focus(), trouble);
+const unlock = () =>
+  attempt("The lock was not ended", () => session.call("POST", `devices/${name}/clear`, { learn: false }));
 
+// What the card beside the text shows, other than an alarm.
 const SCENES = {
   enrolling: () =>
-    fill(
-      side,
-      advice(
-        "Type until the bar is full",
-        "Copy the lines, or write whatever you like. It takes two to four minutes.",
-        "Type as you always do, slips and all. stillyou learns your rhythm, and keeps none of your words.",
-      ),
+    advice(
+      "Type until the bar is full",
+      "Copy the lines, or write whatever you like. It takes two to four minutes.",
+      "Type as you always do, slips and all. stillyou learns your rhythm, and keeps none of your words.",
     ),
-  offering: () => offerMethods().catch(trouble),
-  trusted: () =>
-    fill(
-      side,
-      advice(
-        "Now hand the keyboard over",
-        "Type on, and trust should stay high. Then let a friend type a few lines, and watch it fall.",
-        "Alone? Type with one finger.",
-        button("Set up a PIN or signature", () => draw((offered = null))),
-      ),
+  offering: () => void attempt("The set-up could not be opened", offerMethods),
+  trusted: () => [
+    alarmView.node,
+    advice(
+      "Now hand the keyboard over",
+      "Type on, and trust should stay high. Then let a friend type a few lines, and watch it fall.",
+      "Alone? Type with one finger.",
     ),
-  learning: () =>
-    fill(
-      side,
-      outcome(
-        "trusted",
-        "It is you",
-        "stillyou learns from what follows a passed answer, so type a few lines yourself before you hand over again.",
-      ),
-    ),
-  locked: () =>
-    fill(
-      side,
-      outcome(
-        "locked",
-        "Locked",
-        "No typing, PIN or signature clears a lock. That takes the site's own login, or an operator.",
-      ),
-      button("Unlock as the operator", unlock, "primary"),
-    ),
-  paused: () => fill(side, outcome("paused", "Paused", "Nothing is scored until the pause ends.")),
+    button("Set up a way to answer", () => setOffered(false)),
+  ],
+  paused: () => outcome("paused", "Paused", "Nothing is scored until the pause ends."),
 };
 
-function sceneOf({ state, events }) {
-  if (state !== "trusted") return state;
-  if (offered !== name) return "offering";
-  const cleared = events[0]?.event;
-  return cleared?.by === "owner" && new Date(device.last_evidence) < new Date(cleared.time) ? "learning" : "trusted";
+function sceneNow() {
+  if (alarmView.phase === "question") return "question";
+  if (alarmView.phase === "challenge") return guard.state.state;
+  if (device.challenge) return "trusted"; // the guard's state is the newer, or is about to say the same
+  return device.state === "trusted" && sessionStorage.getItem("offered") !== name ? "offering" : device.state;
+}
+
+function drawSide() {
+  const before = scene;
+  scene = sceneNow();
+  text.disabled = scene === "locked";
+  if (scene in SCENES) {
+    if (scene !== before) fill(stage, SCENES[scene]());
+    if (scene !== before && scene !== "offering") text.focus();
+  } else if (alarmView.node) {
+    present(stage, alarmView.node, { focus: scene === "question" }); // whoever raised the alarm may type on
+  }
+  side.className = `card stack side ${scene}`;
+  unlocking.hidden = scene !== "locked";
 }
 
 function draw() {
-  const next = sceneOf(device);
-  if (next === "challenged") {
-    const node = challenge(device);
-    if (!node.isConnected) fill(side, node);
-  } else if (next !== scene) SCENES[next]();
-  scene = next;
-  side.className = `card stack side ${scene}`;
-  text.disabled = scene === "locked";
-
+  drawSide();
   const at = { enrolling: 0, offering: 1 }[scene] ?? 2;
-  const isDone = (index) => index < at && (index !== 1 || sessionStorage.getItem("answers") === name);
+  const done = [at > 0, methods.length > 0, false];
   patch(
     steps,
     ["Enrol", "Set a PIN", "Hand over"].map((label, index) =>
-      h(isDone(index) ? "li.done" : "li", { "aria-current": index === at && "step" }, label),
+      h(done[index] ? "li.done" : "li", { "aria-current": index === at && "step" }, label),
     ),
   );
   const { name: measure, value, bar } = level(device);
@@ -152,66 +138,74 @@ function draw() {
     unscorable(device),
   );
   const events = device.events.map(({ event }) => event).reverse();
+  const size = { width: status.clientWidth, height: 190 };
   patch(
     graph,
-    scene !== "enrolling" &&
-      chart(device.timeline.slice(-60), events, {
-        width: status.clientWidth,
-        height: 190,
-        empty: "Type on, and trust is drawn here",
-      }),
+    device.state !== "enrolling" &&
+      chart(device.timeline.slice(-60), events, { ...size, empty: "Type on, and trust is drawn here" }),
     device.challenge && why() && h("p", h("strong", "Why: "), why()),
   );
+  foot.hidden = device === UNMADE;
 }
 
 let turn = 0;
 async function refresh() {
   const mine = ++turn;
   try {
-    const fresh = await session.call("GET", `devices/${name}`);
+    const read = await Promise.all([`devices/${name}`, `users/${name}`].map((path) => session.call("GET", path)));
     if (mine !== turn) return;
-    device = fresh;
+    [device, { methods }] = read;
     trouble(null);
+    startGuarding();
     draw();
   } catch (error) {
-    trouble(error);
+    if (error.status !== 404) trouble(error);
   }
+}
+
+function beginAnew() {
+  guard.stop();
+  sessionStorage.removeItem("try");
+  location.reload();
+}
+
+/** The device is made by the first key. Once it has been erased, no token may bring it back. */
+function startGuarding() {
+  if (guard) return;
+  guard = watch({
+    token: () => session.call("POST", `devices/${name}/tokens`, device === UNMADE ? { user: name } : {}),
+    motion: false,
+    passkeys: passkeysWork,
+    onstate(state) {
+      view.onstate(state);
+      refresh();
+    },
+    onevent: (event) => view.onevent(event),
+    onerror: (error) => (error.status === 404 ? beginAnew() : trouble(error)),
+  });
+  const view = alarm(guard, "A site would now ask for its own second factor.", (latest) => draw((alarmView = latest)));
 }
 
 const startOver = () =>
   dialog("Start over?", h("p.muted", `This erases ${name}, with all that it has learned.`), {
     action: "Erase and start over",
     look: "danger",
-    async act() {
-      guard.stop();
-      await session.call("DELETE", `devices/${name}`);
-      sessionStorage.removeItem("try");
-      location.reload();
-    },
+    act: () => session.call("DELETE", `devices/${name}`).then(beginAnew),
   });
 
-offered = sessionStorage.getItem("offered");
-// The text keeps the focus when a PIN pad appears. Digits go to the pad, before the text or the client can see them.
-function divertDigits(event) {
-  const pad = side.querySelector(".pin");
-  if (!pad || event.target !== text || !/^\d$/.test(event.key)) return;
-  event.stopImmediatePropagation();
-  pad.focus();
-  pad.onkeydown(event);
-}
-addEventListener("keydown", divertDigits, { capture: true });
-const token = () => session.call("POST", `devices/${name}/tokens`, { user: name });
-const guard = watch({ token, motion: false, onstate: refresh, onerror: trouble });
-const challenge = answering(guard, "No PIN or signature is set up, so this runs out into a lock.");
-addEventListener("resize", () => device && draw());
+const unlocking = button("Unlock as the operator", unlock);
+fill(side, stage, unlocking);
+fill(
+  foot,
+  h("a.button", { href: `/#/devices/${name}` }, "See it in the console"),
+  button("Start over", startOver, "quiet"),
+);
 fill(
   main,
   h("div.row.heading", h("h1", "Try it"), steps),
   h("div.columns.try", h("section.card.stack", status, prompt, text, graph), side),
-  h(
-    "div.row.wrap",
-    h("a.button", { href: `/#/devices/${name}` }, "See it in the console"),
-    button("Start over", startOver, "quiet"),
-  ),
+  foot,
 );
-text.focus();
+addEventListener("resize", draw);
+draw();
+refresh();

@@ -1,49 +1,59 @@
 // The list of devices. The daemon searches and pages it, so its size does not matter here.
 
+import { h, patch } from "../lib/dom.js";
+import { badge, button, exactly, level } from "../lib/ui.js";
+import { ago, percent, sentence } from "../lib/words.js";
 import { addDevice } from "./actions.js";
-import { EVENTS } from "./chart.js";
-import { ago, badge, button, h, level, patch, percent, sentence } from "./ui.js";
+import { absence, looks, standing } from "./events.js";
 
 const PAGE = 50;
+const ALARMS = 8;
 const STATES = ["locked", "challenged", "trusted", "enrolling", "paused"];
 
 const deviceLink = (name) => h("a", { href: `#/devices/${name}` }, name);
 
-function row(device) {
+function trust(device) {
   const { name, value, bar } = level(device);
+  if (absence(device)) return h("span.muted.small", "unknown");
+  if (device.unscorable) return h("span.warning.small", "not scored");
+  if (device.state !== "enrolling" && !device.last_evidence) return h("span.muted.small", "no evidence");
+  return h("div.level", bar, h("span", percent(value), h("span.muted.wide", ` ${name}`)));
+}
+
+function row(device) {
   const notes = [
     device.kind !== "generic" && device.kind,
     device.user !== device.device && device.user,
     !device.enforce && "alerts only",
   ];
-  const judged = device.state === "enrolling" || device.last_evidence;
   return h(
     "tr",
+    { "data-key": device.device },
     h("th", { scope: "row" }, deviceLink(device.device), h("div.muted.small", notes.filter(Boolean).join(" · "))),
-    h("td", badge(device.state)),
-    h(
-      "td",
-      device.unscorable
-        ? h("span.warning.small", "not scored")
-        : judged
-          ? h("div.level", bar, h("span", percent(value), h("span.muted.wide", ` ${name}`)))
-          : h("span.muted.small", "no evidence"),
-    ),
+    h("td", standing(device)),
+    h("td", trust(device)),
     h("td.muted.wide", ago(device.last_seen)),
   );
 }
 
-const alarm = ({ event, why, mark }) =>
+const alarm = ({ event, why, mark }, isOpen) =>
   h(
-    `li.${EVENTS[event.type][1]}`,
-    h("div.row.apart", h("strong", deviceLink(event.device)), h("span.muted.small", ago(event.time))),
+    `li.${isOpen ? "locked" : looks(event)[1]}`,
+    { "data-key": event.id },
+    h("div.row.apart", h("strong", deviceLink(event.device)), isOpen && badge("open", "locked")),
     h("p.muted", sentence(why || event.detail)),
-    mark && h("p.small", `Marked as the ${mark}'s`),
+    h("p.muted.small", exactly(event.time), mark && ` · marked as the ${mark}'s`),
   );
 
-export function fleetView(page) {
-  const query = { search: "", state: "", offset: 0 };
-  const change = (values) => page.refresh(Object.assign(query, { offset: 0 }, values));
+export function listView(page) {
+  const query = {};
+  const given = () => new URLSearchParams(Object.entries(query).filter(([, value]) => value));
+  const address = () => `#/${given().size ? "?" : ""}${given()}`;
+  function change(values) {
+    Object.assign(query, { offset: 0 }, values);
+    history.replaceState(null, "", address()); // so that the search outlasts a reload
+    page.refresh();
+  }
   const search = h("input", {
     type: "search",
     maxlength: 64,
@@ -60,10 +70,12 @@ export function fleetView(page) {
     search.focus();
   });
 
-  function load() {
-    const given = new URLSearchParams(Object.entries({ ...query, limit: PAGE }).filter(([, value]) => value));
-    return Promise.all([page.session.call("GET", `devices?${given}`), page.session.call("GET", "alarms?limit=8")]);
-  }
+  const load = () =>
+    Promise.all(
+      [`devices?${given()}&limit=${PAGE}`, `alarms?open=true&limit=${ALARMS}`, `alarms?limit=${ALARMS}`].map((path) =>
+        page.session.call("GET", path),
+      ),
+    );
 
   const empty = () =>
     query.search || query.state
@@ -91,7 +103,8 @@ export function fleetView(page) {
     );
   }
 
-  function show([{ devices, counts, total }, recent]) {
+  function show([{ devices, counts, total }, open, latest]) {
+    const others = latest.filter(({ event }) => !open.some((its) => its.event.id === event.id));
     if (query.offset && !devices.length) return change({});
     const tile = (state) =>
       h(
@@ -110,15 +123,25 @@ export function fleetView(page) {
     patch(
       alarms,
       h("h2", "Latest alarms"),
-      recent.length
-        ? h("ul.events", recent.map(alarm))
+      open.length + others.length
+        ? h(
+            "ul.events",
+            open.map((its) => alarm(its, true)),
+            others.map((its) => alarm(its, false)),
+          )
         : h("p.muted", "None. When a device is challenged or falls silent, the reason shows here."),
     );
   }
 
-  return {
-    load,
-    show,
-    nodes: [h("div.row.heading", h("h1", "Devices"), search, add()), tiles, h("div.columns", list, alarms)],
-  };
+  const nodes = [h("div.row.heading", h("h1", "Devices"), search, add()), tiles, h("div.columns", list, alarms)];
+
+  /** The view, with the search, filter and page that `hash` names. */
+  function open(hash) {
+    const asked = new URLSearchParams(hash.split("?")[1]);
+    query.search = search.value = asked.get("search") ?? "";
+    query.state = STATES.find((state) => state === asked.get("state"));
+    query.offset = Math.max(0, parseInt(asked.get("offset")) || 0);
+    return { load, show, nodes };
+  }
+  return { open, address };
 }

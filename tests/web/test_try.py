@@ -1,4 +1,4 @@
-"""Whole rounds: the Try-it page on real typing with its real times, the example site, and the demo's offer."""
+"""The Try-it page, on real typing with its real times, and the demo's offer of it."""
 
 import os
 import pty
@@ -8,14 +8,11 @@ import sys
 import time
 from itertools import islice
 
-import pytest
-
-from rigs import ROOT, until
+from rigs import until
 from rigs.hands import Person
-from rigs.web import OWNER, Caller, Seat, enter_pin, press, recorded
+from rigs.pages import enter_pin, expect, press, recorded, shows
+from rigs.web import Caller, Seat
 from stillyou.service.http import links
-
-expect = pytest.importorskip("playwright.sync_api").expect
 
 LIGHT_AND_SLOW, HEAVY_AND_QUICK = 78, 2  # two people whom any model should tell apart
 
@@ -28,9 +25,10 @@ def test_try_it_on_real_typing(daemon, admin, window):
         rows = list(islice(owner, 20 if before > 0.7 else 96))
         laptop.send("keys", dict(zip(("code", "down", "up"), zip(*rows, strict=True), strict=True)))
         daemon.settle()
-    page = window(f"{daemon.url}/healthz")
+    link = links.for_operator(daemon.operator.database, daemon.url, "try").url
+    page = window(link.replace("/try", "/healthz"))
     page.evaluate("sessionStorage.try = 'try-test'")
-    page.goto(links.for_operator(daemon.operator.database, daemon.url, "try").url)
+    page.goto(link)
     badge, typed_until = page.locator(".figure + * .badge"), time.time()
 
     def type_until(state, person, most):
@@ -65,68 +63,34 @@ def test_try_it_on_real_typing(daemon, admin, window):
     expect(badge).to_have_text("trusted")
 
     type_until("challenged", friend, 200)
-    page.wait_for_timeout(1100)  # until the last of the typing is sent
-    page.get_by_label("Type here").clear()
-    sent = []
-    page.on("request", lambda request: request.url.endswith("/in/keys") and sent.append(request.post_data))
-    enter_pin(page, hands.pin("482913"), into="textarea")  # without a click on the pad first
-    expect(page.get_by_role("heading", name="It is you")).to_be_visible()
-    expect(page.get_by_label("Type here")).to_be_empty()
-    with page.expect_request("**/in/keys"):
-        page.get_by_label("Type here").press("a")
-    assert "Digit" not in "".join(sent)
+    page.get_by_label("Type here").fill("room ")
+    page.keyboard.type("12")
+    expect(page.get_by_label("Type here")).to_have_value("room 12")
+    expect(page.locator(".dots")).to_be_empty()
+    enter_pin(page, hands.pin("482913"))
+    shows(page, "Was that you")
+    page.keyboard.press("Enter")
+    shows(page, "Nothing was learned")
+    expect(page.get_by_label("Type here")).to_be_focused()
     until(lambda: laptop.types() == ["enrolled", "reauth", "lock", "cleared", "reauth", "cleared"])
     assert laptop.events[-1]["method"] == "pin"
 
 
-@pytest.fixture
-def example(daemon, admin, site):
-    """Gives the last word of the next line that the site prints."""
-    env = os.environ | {"STILLYOU_URL": daemon.url, "STILLYOU_TOKEN": admin.token, "PORT": site.rpartition(":")[2]}
-    command = [sys.executable, ROOT / "examples/site/server.py"]
-    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as server:
-        yield lambda: server.stdout.readline().split()[-1]
-        server.kill()
-
-
-def test_the_example_site(admin, example, site, window):
-    password, hands = example(), Person(1)
-
-    def signed_in():
-        page = window(site)
-        page.get_by_label("Password").fill(password)
-        page.keyboard.press("Enter")
-        expect(page.locator("#state")).to_contain_text("%")
-        return page
-
-    def give_code(page):
-        expect(page.get_by_label("One-time code")).to_be_visible()
-        page.get_by_label("One-time code").fill(example())
-        page.keyboard.press("Enter")
-
-    page = signed_in()
-    (name,) = admin.ok("GET /v1/users/owner")["devices"]
-    seat = Seat(admin, "owner", name).enrol().type(OWNER, 200)
-    until(lambda: admin.ok(f"GET {seat.path}/check")["decision"] == "allow")
-    page.get_by_role("button", name="Pay").click()
-    expect(page.get_by_role("status")).to_have_text("Paid (evidence).")
-
-    elsewhere = signed_in()
-    elsewhere.get_by_role("button", name="Set up a PIN").click()
-    give_code(elsewhere)
-    elsewhere.get_by_label("Set up PIN").click()
-    for _ in range(5):
-        enter_pin(elsewhere, hands.pin("482913"))
-    expect(elsewhere.get_by_text("Replace")).to_be_visible()
-
-    seat.alarm()
-    expect(page.frame_locator("iframe").get_by_text("Enter your PIN")).to_be_visible()
-    seat.lock()
-    give_code(page)
-    expect(page.locator("#state")).to_contain_text("trusted")
-    expect(page.locator("dialog[open]")).to_have_count(0)
-    page.get_by_role("button", name="Pay").click()
-    expect(page.get_by_role("status")).to_have_text("Paid (verified).")
+def test_try_it_makes_its_device_at_the_first_key_and_forgets_an_erased_one(daemon, admin, window):
+    page = window(links.for_operator(daemon.operator.database, daemon.url, "try").url)
+    shows(page, "Type until the bar is full")
+    name = page.evaluate("sessionStorage.try")
+    page.wait_for_load_state("networkidle")
+    assert admin(f"GET /v1/devices/{name}").status == 404
+    page.keyboard.press("a")
+    shows(page, "Start over")
+    hands = Person(1)
+    Seat(admin, name=name).set_up("pin", [hands.pin("482913") for _ in range(5)]).enrol()
+    expect(page.locator(".steps .done")).to_have_text(["Enrol", "Set a PIN"])
+    admin.ok(f"DELETE /v1/devices/{name}")
+    shows(page, "Type until the bar is full")
+    expect(page.locator(".steps .done")).to_have_count(0)
+    assert admin(f"GET /v1/devices/{name}").status == 404
 
 
 OFFER = """

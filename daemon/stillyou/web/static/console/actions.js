@@ -1,6 +1,9 @@
 // What an operator can do, each behind a dialog that says what will happen.
 
-import { clock, copyable, dialog, h } from "./ui.js";
+import { h } from "../lib/dom.js";
+import { copyable } from "../lib/ui.js";
+import { clock, listed } from "../lib/words.js";
+import { dialog } from "./dialog.js";
 
 const NAME = {
   pattern: "[a-z0-9_\\-]{1,64}",
@@ -27,17 +30,56 @@ const select = (name, options) =>
 const check = (name, label) => h("label.row", h("input", { type: "checkbox", name }), label);
 
 function confirm(page, title, text, fields, action, act, look) {
-  dialog(title, [h("p.muted", text), fields], { action, look, act: (form) => act(form).then(page.refresh) });
+  dialog(title, [h("p.muted", text), fields], {
+    action,
+    look,
+    act: (form) => act(form).then(() => void page.refresh()),
+  });
 }
 
-export const clear = (page, { device, user }) =>
+const radio = (value, label, checked) =>
+  h("label.row", h("input", { type: "radio", name: "mine", value, checked }), label);
+
+export const clear = (page, { device, user, challenge, rejected_at: rejected }) =>
   confirm(
     page,
     `Is ${user} at ${device}?`,
     "Go on only if you know that the owner is at this device now. This ends any challenge, lock or pause.",
-    check("learn", "Learn from what they do in the next minutes"),
+    challenge &&
+      rejected &&
+      h(
+        "fieldset.stack",
+        h("legend", `Was that ${user}, at ${clock(rejected)}?`),
+        radio("no", "No, or not sure. Learn nothing", true),
+        radio("yes", "Yes. Learn from the input that was rejected"),
+      ),
     "Yes, it is the owner",
-    ({ learn }) => page.session.call("POST", `devices/${device}/clear`, { learn: Boolean(learn) }),
+    ({ mine }) => page.session.call("POST", `devices/${device}/clear`, { learn: mine === "yes" }),
+  );
+
+export const claim = (page, { device, user, seq, time }) =>
+  confirm(
+    page,
+    `Was that ${user}, at ${clock(time)}?`,
+    "Go on only if you know that the input which raised this alarm was theirs. It joins their profile when more like it follows.",
+    null,
+    "Yes, learn it",
+    () => page.session.call("POST", `devices/${device}/claim`, { alarm: seq, mine: true }),
+  );
+
+export const teach = (page, { device, user }) =>
+  confirm(
+    page,
+    `Teach ${device}?`,
+    `Whatever input starts within a minute is learned as ${user}'s, up to its first pause. Go on only if they are at the device now.`,
+    null,
+    "Teach",
+    () => page.session.call("POST", `devices/${device}/teach`),
+  );
+
+export const undoLearning = (page, { device, template }) =>
+  page.attempt("That was not undone", () =>
+    page.session.call("DELETE", `devices/${device}/templates/${template}`).then(page.refresh),
   );
 
 export const pause = (page, { device }) =>
@@ -51,25 +93,35 @@ export const pause = (page, { device }) =>
   );
 
 export const resume = (page, { device }) =>
-  page.session.call("POST", `devices/${device}/pause`, { seconds: 0 }).then(page.refresh, page.trouble);
+  page.attempt("The pause was not ended", () =>
+    page.session.call("POST", `devices/${device}/pause`, { seconds: 0 }).then(page.refresh),
+  );
 
-export const reset = (page, { device, user }) =>
+export async function reset(page, { device, user, siblings }) {
+  const warning = h("p.notice", { role: "alert" });
   confirm(
     page,
     `Reset ${user}?`,
-    `Their profile is forgotten on all their devices, and whoever uses ${device} next is enrolled as them. Their PIN and signature stay.`,
-    null,
+    `Their profile is forgotten, and every challenge, lock and pause ends, on all their devices. Whoever uses ${device} next is enrolled as them. Their ways to answer stay.`,
+    warning,
     "Reset",
     () => page.session.call("POST", `users/${user}/reset`, { device }),
     "danger",
   );
+  const found = await page.session.call("GET", `devices?search=${user}&limit=500`).catch(() => ({ devices: [] }));
+  const alarmed = found.devices.filter((other) => other.challenge && siblings.includes(other.device));
+  const names = listed(alarmed.map((its) => `${its.device} (${its.state})`));
+  if (names) warning.textContent = `This also lets in whoever is at ${names}.`;
+}
 
-export const erase = (page, { device, user }) =>
+export const erase = (page, { device, user, siblings }) =>
   confirm(
     page,
     `Erase ${device}?`,
-    "Its templates, events and password are gone for good. A user goes with their last device.",
-    check("all", `Erase ${user} too, with all their devices`),
+    siblings.length
+      ? `Its events and password are gone for good. Its templates are ${user}'s: those that no other device has the like of pass to ${siblings[0]}.`
+      : `This is the last device of ${user}, who is erased with it. Their templates, events and ways to answer are gone for good.`,
+    siblings.length > 0 && check("all", `Erase ${user} too, with all their devices and templates`),
     "Erase",
     async ({ all }) => {
       await page.session.call("DELETE", all ? `users/${user}` : `devices/${device}`);
@@ -111,13 +163,15 @@ async function showLink(page, device, to, title, text) {
 }
 
 export const phoneLink = (page, { device }) =>
-  showLink(page, device, "phone", `Connect ${device}`, "Scan this with the phone's camera.").catch(page.trouble);
+  page.attempt("No link was made", () =>
+    showLink(page, device, "phone", `Connect ${device}`, "Scan this with the phone's camera."),
+  );
 
 export const setUpLink = (page, { device, user }) =>
   confirm(
     page,
     `Make a set-up link for ${user}?`,
-    "Whoever opens it can set this user's PIN and signature. Give it only to them.",
+    "Whoever opens it can set this user's passkey, PIN and signature, so give it only to them. It ends their earlier set-up links.",
     null,
     "Make the link",
     () =>

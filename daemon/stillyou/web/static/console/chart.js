@@ -1,15 +1,9 @@
 // Trust, one step for each piece of evidence, so that hours of idling take no room.
 
-import { clock, h, percent } from "./ui.js";
+import { h } from "../lib/dom.js";
+import { clock, percent } from "../lib/words.js";
+import { looks } from "./events.js";
 
-export const EVENTS = {
-  enrolled: ["Enrolled", "trusted"],
-  reauth: ["Challenged", "challenged"],
-  lock: ["Locked", "locked"],
-  cleared: ["Cleared", "trusted"],
-  paused: ["Paused", "paused"],
-  silent: ["Silent", "paused"],
-};
 const [LEFT, RIGHT, TOP, BOTTOM] = [40, 12, 26, 24];
 const LABEL_WIDTH = 72;
 
@@ -34,7 +28,7 @@ export function chart(points, events, { threshold = 0.5, width, height, empty })
   ];
   let labelled = -Infinity;
   const marker = (event) => {
-    const [step, [label, look]] = [stepOf(event, points), EVENTS[event.type]];
+    const [step, [label, look]] = [stepOf(event, points), looks(event)];
     if (step < 0) return null;
     const at = Math.min(Math.max(x(step), LEFT + 20), width - LABEL_WIDTH / 2);
     const fits = at - labelled >= LABEL_WIDTH;
