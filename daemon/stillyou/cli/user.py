@@ -9,7 +9,7 @@ from stillyou.cli.common import AsJson, ConfigFile, StateDir, operator, print_js
 from stillyou.cli.device import SkipBroker
 from stillyou.messages.wire import MAX_PHOTO_BYTES, BadMessage, decode
 from stillyou.service.errors import Problem
-from stillyou.verifiers.method import MethodName
+from stillyou.verifiers.method import MethodName, ScoredMethod
 from stillyou.verifiers.method import method as answer_method
 
 app = typer.Typer(no_args_is_help=True, help="See and manage users and their profiles.")
@@ -68,7 +68,7 @@ def subject(
 @app.command()
 def set_method(
     name: str,
-    method: MethodName,
+    method: ScoredMethod,
     samples: Annotated[typer.FileBinaryRead, typer.Argument(help="A JSON list of samples; - for standard input.")],
     config: ConfigFile = None,
     state_dir: StateDir = None,
