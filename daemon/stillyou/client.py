@@ -4,16 +4,18 @@ import asyncio
 import logging
 import re
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 from msgspec import Struct, structs
 
+from .messages.check_in import Confirmation
 from .messages.control import Answer, Claim, Method, Pause, Status, Teach
 from .messages.events import DeviceState, Event, Refusal
-from .messages.wire import BadMessage, Payload, as_bytes, decode
-from .mqtt import BrokerClient, LastingClient, Publication
+from .messages.wire import MAX_PHOTO_BYTES, BadMessage, Payload, as_bytes, decode
+from .mqtt import REFUSED, BrokerClient, LastingClient, Publication
 from .network import BrokerLogin, address
 
 log = logging.getLogger(__name__)
@@ -75,6 +77,7 @@ class Client:
         self._unread: deque[Update] = deque(maxlen=_REMEMBERED)
         self._seen: deque[str] = deque(maxlen=_REMEMBERED)
         self.state: DeviceState | None = None  # the latest heard
+        self.on_confirmation: Callable[[Confirmation], None] = lambda _: None  # for a guard, which checks in
 
     async def __aenter__(self) -> Self:
         self.connect()
@@ -96,6 +99,11 @@ class Client:
     @property
     def connected(self) -> bool:
         return self._up.is_set()
+
+    @property
+    def login_refused(self) -> bool:
+        """Whether the broker answered the last try, and turned the device's name or password down."""
+        return REFUSED in (self._broker.trouble or "")
 
     def connect(self) -> None:
         """Start connecting, as entering does. This is the way back after `goodbye()`."""
@@ -182,6 +190,9 @@ class Client:
 
     def _receive(self, topic: str, payload: bytes, retained: bool) -> None:
         kind = topic.removeprefix(f"{self._root}/out/")
+        if kind == "confirmation":
+            with suppress(BadMessage):
+                self.on_confirmation(decode(payload, Confirmation, MAX_PHOTO_BYTES))
         if kind not in _SHAPES or not payload:
             return
         lenient, shape = _SHAPES[kind]

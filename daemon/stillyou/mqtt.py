@@ -31,6 +31,8 @@ _NO_LOG = logging.Logger("aiomqtt", logging.CRITICAL)  # every failure is raised
 
 OnMessage = Callable[[str, bytes, bool], None]  # topic, payload, and whether it was retained
 
+REFUSED = "it refuses the user"  # in the trouble of a client whose login is turned down
+
 
 class Publication(NamedTuple):
     topic: str
@@ -202,7 +204,7 @@ class BrokerClient(aiomqtt.Client):
             self._accepted, self._if_closed = True, "it hung up"
             super()._on_connect(client, userdata, flags, reason_code, properties)
         elif reason_code in ("Not authorized", "Bad user name or password"):
-            self._if_closed = f"it refuses the user {self._login.username!r} or the password"
+            self._if_closed = f"{REFUSED} {self._login.username!r} or the password"
         else:
             self._if_closed = f"it refuses the connection ({reason_code})"
 

@@ -34,7 +34,7 @@ SkipBroker = Annotated[bool, typer.Option("--skip-broker", help="Erase even thou
 def add(
     names: Names,
     user: Annotated[str | None, typer.Option(help="Whose they are. By default, each has a user of its name.")] = None,
-    kind: Annotated[DeviceKind, typer.Option(help="An agent may report logins; a phone only alerts.")] = "generic",
+    kind: Annotated[DeviceKind, typer.Option(help="A desktop is a guard; a phone only alerts.")] = "generic",
     monitor: Annotated[bool, typer.Option("--monitor", help="Decide as usual, but enforce nothing.")] = False,
     as_json: AsJson = False,
     config: ConfigFile = None,
@@ -45,9 +45,19 @@ def add(
 
 
 @app.command()
-def renew(names: Names, as_json: AsJson = False, config: ConfigFile = None, state_dir: StateDir = None) -> None:
+def renew(
+    names: Names,
+    guard: Annotated[bool, typer.Option("--guard", help="Also make these agents guards, which judge offline.")] = False,
+    as_json: AsJson = False,
+    config: ConfigFile = None,
+    state_dir: StateDir = None,
+) -> None:
     """Give devices new passwords, and print them this once. Their profiles stay."""
-    _print_logins(operator(config, state_dir).renew(names), as_json)
+    acting = operator(config, state_dir)
+    logins = acting.renew(names)
+    _print_logins(logins, as_json)
+    for name in names if guard else ():
+        acting.make_guard(name)
 
 
 def _print_logins(logins: Sequence["Registration"], as_json: bool) -> None:

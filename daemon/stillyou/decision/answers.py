@@ -33,14 +33,16 @@ class Attempt(NamedTuple):
 def begin(device: Device, answer: Answer, now: float) -> Attempt | None:
     """Accept a `system` answer, or count an attempt as failed until it is shown to have passed."""
     challenge, user = device.record.challenge, device.user.record
-    if answer.method == "system" and device.record.kind != "agent":
-        raise BadMessage("not_an_agent", "only a device registered as an agent may answer 'system'")
+    if answer.method == "system" and not device.record.sees_logins:
+        raise BadMessage("not_an_agent", "only a device registered as an agent or a guard may answer 'system'")
     ordinary_login = answer.method == "system" and not challenge and not answer.challenge
     if not ordinary_login:
         _admit(device, answer)
     if answer.method == "system" or not challenge:
-        late = bool(answer.sample and answer.sample.get("late"))
-        authority.verify(device, now, "system", "agent", "late" if late else "fresh", answer.learn and not late)
+        said = answer.sample or {}
+        proof: authority.Proof = "bare" if said.get("bare") else "late" if said.get("late") else "fresh"
+        by = "unlock" if proof == "bare" else "agent"
+        authority.verify(device, now, "system", by, proof, answer.learn and proof == "fresh")
         return None
     sample = answer.sample or {}
     if answer.method == "passkey":  # it cannot be guessed, so it costs no try

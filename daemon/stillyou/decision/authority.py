@@ -10,11 +10,13 @@ from stillyou.messages.duration import in_words
 from stillyou.messages.wire import BadMessage
 
 # What a verification shows. A password may be an intruder's, and a late proof does not say who is there now.
-Proof = Literal["password", "late", "fresh"]
+# A bare unlock shows nothing, since a session can feign one: it only ends an alarm.
+Proof = Literal["bare", "password", "late", "fresh"]
 
 MAY_ASK_WITHIN = {"claim": 30.0, "teach": 30.0, "pause": 120.0}  # seconds after a fresh proof
 CLAIMABLE_ONCE_ANSWERED = 600.0
 TEACHING_STARTS_WITHIN, FIRST_HOP_WITHIN = 60.0, 90.0
+REPEATED_WITHIN = 3600.0  # a second bare unlock of an alarm is reported
 LONGEST_PAUSE = 31 * templates.DAY
 
 
@@ -34,14 +36,19 @@ def verify(
     unanswered = record.rejections[-1] if record.rejections and not record.rejections[-1].answered else None
     device.clean_slate(now)
     record.verified_at, record.proved_at, record.screen_locked = now, now if proof == "fresh" else None, False
-    if proof != "password":  # which earns no more guesses at a PIN
+    if proof in ("late", "fresh"):  # nothing less earns more guesses at a PIN
         device.user.record.failures = 0
     if unanswered and record.challenge:
         unanswered.answered, unanswered.lapses = True, now + CLAIMABLE_ONCE_ANSWERED
-        machine.excuse(device, unanswered, now, by)
+        if proof != "bare":
+            machine.excuse(device, unanswered, now, by)
     if unanswered and learn and now < unanswered.lapses:
         claim(device, now, True, by)
-    device.move(on, now, "verified", f"the owner was verified ({method})", method=method, by=by)
+    detail = "the screen was unlocked" if proof == "bare" else f"the owner was verified ({method})"
+    device.move(on, now, "verified", detail, method=method, by=by)
+    earlier, record.unlocked_at = record.unlocked_at, now if proof == "bare" else None
+    if proof == "bare" and earlier and now - earlier < REPEATED_WITHIN:
+        device.emit("silent", now, "repeated_unlocks", "one alarm after another was ended by an unlock, with no proof")
 
 
 def require_fresh_proof(device: Device, now: float, wish: str) -> None:

@@ -5,7 +5,7 @@ from typing import get_args
 
 from threadpoolctl import ThreadpoolController
 
-from stillyou.decision import answers, authority, batch, intake, judging, unjudged
+from stillyou.decision import answers, authority, batch, intake, judging, offline, unjudged
 from stillyou.decision.batch import Heard
 from stillyou.decision.device import Device
 from stillyou.decision.journal import Journal
@@ -13,12 +13,13 @@ from stillyou.decision.models import Models
 from stillyou.decision.policy import Policy
 from stillyou.decision.profiles import User
 from stillyou.decision.records import DeviceKind, DeviceRecord, UserRecord
+from stillyou.messages.check_in import CheckIn
 from stillyou.messages.control import Answer, Claim, Pause, Status, Teach
 from stillyou.messages.events import Event, State
 from stillyou.messages.wire import MAX_PHOTO_BYTES, BadMessage, Payload, as_bytes, decode
 from stillyou.verifiers.signals import SIGNAL_OF
 
-KINDS = (*SIGNAL_OF, "answer", "claim", "teach", "status", "pause")  # of `in/<kind>`
+KINDS = (*SIGNAL_OF, "answer", "claim", "teach", "status", "pause", "check-in")  # of `in/<kind>`
 
 # The engine's matrices are small: more threads would only spin, at several times the cost.
 _BLAS = ThreadpoolController().select(user_api="blas")
@@ -164,6 +165,8 @@ class Core:
             return answers.begin(device, _read_answer(as_bytes(payload)), now)
         if kind == "status":
             intake.note_status(device, decode(payload, Status), now)
+        elif kind == "check-in":
+            self.journal.confirmations[device.name] = offline.check_in(device, decode(payload, CheckIn), now)
         elif kind == "claim":
             claim = decode(payload, Claim)
             authority.require_fresh_proof(device, now, kind)

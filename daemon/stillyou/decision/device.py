@@ -94,7 +94,7 @@ class Device:
             methods = []
         elif challenge.signed:
             methods = ["grip"]
-        system = ["system"] if self.record.kind == "agent" else []
+        system = ["system"] if self.record.sees_logins else []
         return Challenge(challenge.id, (*methods, *system), moment_if_any(challenge.expires), challenge.reason, tries)
 
     def state(self) -> DeviceState:

@@ -75,7 +75,7 @@ def _stands(mine: DeviceRecord, theirs: DeviceRecord, unsaved: Sequence[Event], 
 
 def _have_the_last_word(held: Device, events: Sequence[Event], now: float) -> None:
     """Someone who follows only the events must end up knowing whether there is an alarm."""
-    moves = [event for event in events if event.type in MOVES]
+    moves = [event for event in events if event.type in MOVES and not event.reported]
     if not moves or ALARMS.get(moves[-1].type) == (held.record.state if held.record.challenge else None):
         return
     if not held.record.challenge:

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from stillyou.messages.events import State
 from stillyou.verifiers.signal import Floats
 
-DeviceKind = Literal["generic", "agent", "browser", "phone"]
+DeviceKind = Literal["generic", "agent", "guard", "browser", "phone"]
 Stage = Literal["draft", "candidate", "template"]
 Origin = Literal["enrolled", "claimed", "taught", "witnessed"]  # the row of the learning rule that made a template
 
@@ -119,6 +119,8 @@ class DeviceRecord(Struct, kw_only=True):
     before_pause: State = "enrolling"
     verified_at: float | None = None
     proved_at: float | None = None  # the last verification, if it was by more than a password and is not yet spent
+    unlocked_at: float | None = None  # the last verification, if it was a bare unlock
+    reported: tuple[str, ...] = ()  # the ids of the last reports that its guard brought
     last_evidence: float | None = None
     last_seen: float | None = None
     online: bool = True
@@ -128,6 +130,11 @@ class DeviceRecord(Struct, kw_only=True):
     position: int = 0  # in a cluster, the stream's time stamp on its last message
     machine_keys: tuple[float, float] = (0.0, 0.0)  # how many lately, and when
     machine_excused: Sitting | None = None  # the owner has answered for machine typing
+
+    @property
+    def sees_logins(self) -> bool:
+        """Whether it may answer `system`."""
+        return self.kind in ("agent", "guard")
 
     @property
     def unscorable(self) -> str | None:

@@ -38,6 +38,7 @@ class Event(Struct, frozen=True, kw_only=True):
     method: str | None = None
     by: str | None = None
     template: str | UnsetType = UNSET  # on `learned`, its id: forgetting it undoes the event
+    reported: bool | UnsetType = UNSET  # it happened on a guard's device, at `time`, and changed nothing here
     differences: dict[str, tuple[float, float]] | UnsetType = UNSET  # at an alarm, trait -> (usual, seen)
 
     def public(self) -> Self:

@@ -173,6 +173,7 @@ class Daemon:
             raise Problem(str(error)) from None
         self.store.listeners.append(publisher.hear)
         self.pipeline.outcomes.listeners.append(publisher.hear_refusal)
+        self.pipeline.outcomes.confirm = publisher.confirm
         return topics, publisher
 
     async def _hear_out(self, topics: DeviceTopics) -> None:

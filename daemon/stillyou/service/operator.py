@@ -104,6 +104,16 @@ class Operator:
         registry.set_passwords(self.database, {login.device: login.password for login in logins})
         return logins
 
+    def make_guard(self, name: str) -> None:
+        """Let an agent fetch its profile. Renew its password too, which its user could read."""
+
+        def promote(device: Device) -> None:
+            if not device.record.sees_logins:
+                raise Problem(f"{name} is a {device.record.kind} device; only an agent can become a guard")
+            device.record.kind = "guard"
+
+        self.change_device(name, promote)
+
     def set_monitor(self, name: str, monitor: bool) -> None:
         self.change_device(name, lambda device: authority.set_monitor(device, self.now(), monitor))
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from stillyou.decision.device import Device
+from stillyou.messages.check_in import Confirmation
 from stillyou.messages.events import Event
 from stillyou.messages.wire import BadMessage
 from stillyou.service import logs
@@ -24,6 +25,7 @@ class Outcomes:
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
         self.listeners: list[Callable[[str, str, BadMessage], None]] = []
+        self.confirm: Callable[[str, Confirmation], None] = lambda *_: None  # tells a guard that it was heard
         self.overload = logs.Trouble(log, "the load can be scored again")
         self._errors, self._gaps = Allowance(*LOGGED), Allowance(*LOGGED)
 

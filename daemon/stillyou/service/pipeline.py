@@ -208,7 +208,10 @@ class Pipeline:
         number, payload = gaps.take_number(envelope.payload)
         if number is not None and (missed := gaps.missed_before(record, number)):
             self.outcomes.gap(device, envelope, missed)
-        if not (attempt := self._core.receive(device, envelope.kind, payload, now)):
+        attempt = self._core.receive(device, envelope.kind, payload, now)
+        if confirmation := self._core.journal.confirmations.pop(device.name, None):
+            self._store.when_told(device, partial(self.outcomes.confirm, device.name, confirmation))
+        if not attempt:
             return self._scoring.setdefault(device, []).append(envelope)
         self._checking.add(device.name)
         checked = self._loop.run_in_executor(self._checker, self._check, attempt, record.user)

@@ -10,6 +10,7 @@ from typing import NoReturn
 import msgspec
 
 from stillyou.decision.core import KINDS
+from stillyou.messages.check_in import Confirmation
 from stillyou.messages.events import Event, Refusal
 from stillyou.messages.names import NAME
 from stillyou.messages.wire import BadMessage
@@ -49,6 +50,7 @@ class Publisher:
         self._states: dict[str, bytes] = {}
         self._events: dict[str, Event] = {}  # by id, in order
         self._refusals: list[tuple[str, bytes]] = []
+        self._confirmations: dict[str, Confirmation] = {}  # a guard wants only its latest
         self._allowances: dict[str, Allowance] = {}
         self._told: dict[tuple[str, int], None] = {}
         self._in_outbox: dict[str, Event] = {}  # by id; each is struck off once it is told
@@ -78,6 +80,10 @@ class Publisher:
             log.debug("%s: refused a message on in/%s: %s", device, refusal.kind, why)
             self._refusals.append((device, msgspec.json.encode(refusal)))
             self._to_say.set()
+
+    def confirm(self, device: str, confirmation: Confirmation) -> None:
+        self._confirmations[device] = confirmation
+        self._to_say.set()
 
     def restate(self, partitions: Iterable[int]) -> None:
         """The broker may have lost what it retained, or another worker may have left something untold."""
@@ -113,15 +119,17 @@ class Publisher:
 
     async def flush(self) -> None:
         """A device's state goes before its events, so that one who hears an event finds the state to match."""
-        while self._states or self._events or self._refusals:
+        while self._states or self._events or self._refusals or self._confirmations:
             events = list(islice(self._events.values(), AT_ONCE))
             names = [*(event.device for event in events), *islice(self._states, AT_ONCE)]
             states = {name: self._states[name] for name in names if name in self._states}
             refusals, self._refusals = self._refusals, []
+            confirmations, self._confirmations = self._confirmations, {}
             await self._topics.publish(
                 *((device, "state", state) for device, state in states.items()),
                 *((event.device, "event", msgspec.json.encode(event.public())) for event in events),
                 *((device, "error", refusal) for device, refusal in refusals),
+                *((device, "confirmation", msgspec.json.encode(its)) for device, its in confirmations.items()),
             )
             for name, state in states.items():
                 if self._states.get(name) is state:

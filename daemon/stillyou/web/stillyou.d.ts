@@ -55,6 +55,8 @@ export interface DeviceEvent {
   by: string | null;
   /** On "learned", the id of the new template. */
   template?: string;
+  /** A desktop guard told of it afterwards. Never so for a browser. */
+  reported?: boolean;
 }
 
 /** A refusal has `reason` and `status`. An outage has neither. */

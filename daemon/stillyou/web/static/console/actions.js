@@ -13,7 +13,8 @@ const NAME = {
   spellcheck: "false",
 };
 const KINDS = {
-  agent: "A desktop, with the agent",
+  guard: "A desktop, with the guard",
+  agent: "A program of your own that reports logins",
   phone: "A phone",
   browser: "A browser",
   generic: "Another MQTT client",
