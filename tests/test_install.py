@@ -1,11 +1,17 @@
 """What a user installs runs the demo, far from the checkout."""
 
+import ast
 import os
 import site
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from itertools import chain
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from rigs import ROOT, program
 
@@ -32,3 +38,19 @@ def test_the_installed_package_runs_the_demo(tmp_path, source):
     assert events == ["enrolled", "reauth", "lock", "cleared", "enrolled", "reauth"]
     assert "simulated" in demo.stdout
     assert not list(empty.iterdir())
+
+
+def test_whatever_is_imported_is_declared():
+    """Not merely installed along with something else. paho is the half of aiomqtt that its own manual uses."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    wanted = [*project["dependencies"], *chain(*project["optional-dependencies"].values()), "paho-mqtt"]
+    declared, providers = {canonicalize_name(Requirement(each).name) for each in wanted}, packages_distributions()
+    imported = set()
+    for node in (node for file in (ROOT / "daemon").rglob("*.py") for node in ast.walk(ast.parse(file.read_text()))):
+        if isinstance(node, ast.Import):
+            imported.update(alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            imported.add(node.module.partition(".")[0])
+    foreign = (imported - sys.stdlib_module_names - {"stillyou"}) & providers.keys()
+    assert "scipy" in foreign
+    assert {name for name in foreign if declared.isdisjoint(map(canonicalize_name, providers[name]))} == set()

@@ -76,7 +76,8 @@ def test_sighup_adds_an_integration_whose_published_key_verifies_a_test_event(re
             until(lambda outcome=outcome: outcome in daemon.log.read_text())
         assert daemon.cli("integration", "test", "--type", "lock").stdout == "caep: delivered\n"
         [request] = receiver.accepted
-        metadata = {"issuer": issuer, "jwks_uri": f"{daemon.url}/.well-known/jwks.json"}
+        assert daemon.get("/.well-known/ssf-configuration")[0] == 404
+        metadata = json.loads(daemon.get("/.well-known/ssf-configuration/tenant")[1])
         key = jwt.PyJWKClient(metadata["jwks_uri"]).get_signing_key_from_jwt(request.body)
         token = jwt.decode(request.body, key, ["RS256"], audience="idp", issuer=metadata["issuer"])
         assert (token["events"], token["sub_id"]) == ({VERIFICATION: {}}, {"format": "opaque", "id": "f67e39a0"})

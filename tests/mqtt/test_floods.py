@@ -6,8 +6,15 @@ import socket
 import threading
 from contextlib import contextmanager
 
+import psutil
+
+from rigs.daemon import Daemon
 from rigs.mosquitto import Mosquitto
 from rigs.mqtt import PASSWORDS, device, eventually, linked, packet, text
+from rigs.strokes import payload, typed
+from rigs.web import hung
+from stillyou.demo.typist import Typist
+from stillyou.messages.wire import MAX_BYTES, as_bytes
 from stillyou.service.mqtt import floods
 
 
@@ -69,3 +76,23 @@ async def test_a_flood_is_read_apart_and_the_brokers_drops_are_counted(tmp_path,
             await eventually(lambda: ("laptop", "status", b"calm") in daemon.heard)
             assert daemon.changes == [True]
     assert "'laptop' floods the broker" in caplog.text and "the broker has dropped" in caplog.text
+
+
+def test_sixty_large_messages_of_one_device_do_not_keep_another_waiting(tmp_path):
+    """Measured in the daemon's CPU time, which other programs on the machine do not stretch."""
+    with Mosquitto(tmp_path) as broker, Daemon(tmp_path, broker=broker.config) as daemon:
+        laptop, hog = daemon.device("laptop"), daemon.device("hog", monitor=True)
+        for each in (laptop, hog):
+            each.send("keys", Typist(0).message(1000))
+            each.wait("enrolled")
+        large = [as_bytes(payload(typed(10_400, seed))) for seed in range(60)]
+        intruder = Typist(1).message(500)
+        assert 220_000 < min(map(len, large)) <= max(map(len, large)) <= MAX_BYTES
+        with hung(daemon):  # so that all sixty wait in the broker, ahead of the intruder
+            hog.send("keys", *large)
+            laptop.send("keys", intruder)
+            before = sum((process := psutil.Process(daemon.process.pid)).cpu_times()[:2])
+        laptop.wait("lock")
+        spent = sum(process.cpu_times()[:2]) - before
+        print(f"the lock came after {spent:.2f} s of CPU")
+        assert spent < 0.75

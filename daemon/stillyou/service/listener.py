@@ -42,7 +42,8 @@ class Listener:
         self._warn_after = 0.0
 
     def listen(self, host: str, port: int, tls: ssl.SSLContext | None = None) -> None:
-        for family, address in {(found[0], found[4]) for found in socket.getaddrinfo(host, port)}:
+        found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+        for family, address in {(each[0], each[4]) for each in found}:
             try:
                 server = socket.create_server(address, family=family, backlog=1024)
             except OSError as error:

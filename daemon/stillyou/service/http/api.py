@@ -4,7 +4,7 @@ import asyncio
 import base64
 import inspect
 import logging
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -12,13 +12,15 @@ import msgspec
 from aiohttp import web
 
 from stillyou.messages.names import NAME, check_names
-from stillyou.messages.wire import MAX_BYTES, BadMessage, decode, too_large
+from stillyou.messages.wire import MAX_BYTES, BadMessage, decode
 from stillyou.service import clock
 from stillyou.service.http import console, gateway, link_routes, site_routes
 from stillyou.service.http.daemon_parts import DaemonParts
 from stillyou.service.http.routing import PASSWORD, Call, Route
+from stillyou.service.http.uploads import Uploads
 from stillyou.service.http.watch import Watch
 from stillyou.service.inbox import Allowance
+from stillyou.service.listener import Listener
 from stillyou.service.operator import Operator
 from stillyou.service.store import registry, tokens
 from stillyou.service.store.tokens import OPERATORS, Bearer
@@ -31,7 +33,6 @@ ROUTES = [*console.route, *site_routes.route, *gateway.route, *link_routes.route
 # Bursts, and rates a second
 OPERATOR_RATE, DEVICE_RATE, FAILURE_RATE = (10_000, 2000.0), (2000, 100.0), (30, 1.0)
 SAME_READ_LOGGED = (1, 1 / 600)
-BODY_WITHIN = 30.0
 
 UNAUTHORIZED = BadMessage("unauthorized", "this needs a valid token, or a device's name and password")
 TOO_OFTEN = BadMessage("unauthorized_too_often", f"{UNAUTHORIZED}; too many bad ones have come from this address")
@@ -39,15 +40,24 @@ TOO_MANY = BadMessage("flood", "too many requests; wait a moment")
 
 
 class Api:
-    def __init__(self, daemon: DaemonParts, operator: Operator) -> None:
+    def __init__(self, daemon: DaemonParts, operator: Operator, listener: Listener) -> None:
         self.daemon, self.operator, self.watch = daemon, operator, Watch(operator.database)
+        self._listener, self._uploads = listener, Uploads()
         self._allowances: dict[tuple[Any, ...], Allowance] = {}
         self._swept = clock.now()
 
     async def handle(self, route: Route, request: web.Request) -> web.Response:
+        try:
+            async with AsyncExitStack() as held:
+                return await self._handle(route, request, held)
+        except BadMessage as refusal:  # many are constants, whose tracebacks would keep every request that they refused
+            raise refusal.with_traceback(None) from None
+
+    async def _handle(self, route: Route, request: web.Request, held: AsyncExitStack) -> web.Response:
         bearer, secret = await self._identify(request)
+        held.enter_context(self._listener.held_by(caller := (bearer.scope, bearer.name), request.transport))
         is_operator, body, outcome = bearer.scope in OPERATORS, None, "failed"
-        if not self._spend((bearer.scope, bearer.name), OPERATOR_RATE if is_operator else DEVICE_RATE, route.cost):
+        if not self._spend(caller, OPERATOR_RATE if is_operator else DEVICE_RATE, route.cost):
             raise TOO_MANY
         try:
             if bearer.scope not in route.scopes or not (
@@ -56,7 +66,9 @@ class Api:
                 raise BadMessage("forbidden", "these credentials do not allow that")
             arguments = _parameters(route, request)
             if route.body:
-                body = arguments["body"] = await _body(route, request)
+                limit = route.limit if request.match_info.get("kind") in (None, "answer") else MAX_BYTES
+                data = await held.enter_async_context(self._uploads.body(caller, request, limit))
+                body = arguments["body"] = await _read_body(route, data, limit)
             config = self.operator.config = self.daemon.config
             address = config.http.address if config.http.url else f"{request.scheme}://{request.host}"
             result = await self._run(
@@ -128,17 +140,7 @@ def _convert(given: dict[str, Any], shape: Any, strict: bool = True) -> Any:
         raise BadMessage("malformed", str(error)) from None
 
 
-async def _body(route: Route, request: web.Request) -> Any:
-    limit = route.limit if request.match_info.get("kind") in (None, "answer") else MAX_BYTES
-    if (request.content_length or 0) > limit:
-        raise too_large(limit)
-    try:
-        async with asyncio.timeout(BODY_WITHIN):
-            data = await request.clone(client_max_size=limit + 1).read()
-    except web.HTTPRequestEntityTooLarge:
-        raise too_large(limit) from None
-    except (TimeoutError, ConnectionError, web.RequestPayloadError):
-        raise BadMessage("malformed", "the body did not arrive whole") from None
+async def _read_body(route: Route, data: bytes, limit: int) -> Any:
     if route.body is bytes:
         return data
     read = partial(decode, data or b"{}", dict[str, Any], limit)

@@ -8,17 +8,21 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache, partial
 from pathlib import Path
+from typing import cast
+from urllib.parse import urlsplit
 
 import msgspec
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from stillyou.service.errors import Problem
+from stillyou.actions.caep import KEYS_PATH
+from stillyou.service.errors import NotFound, Problem
 from stillyou.service.http import openapi
 from stillyou.service.http.api import ROUTES, Api
 from stillyou.service.http.daemon_parts import DaemonParts
 from stillyou.service.http.middleware import RequestRules
 from stillyou.service.http.settings import HttpSettings
+from stillyou.service.listener import Listener
 from stillyou.service.operator import Operator
 
 log = logging.getLogger(__name__)
@@ -31,6 +35,7 @@ TYPES = {
     ".svg": "image/svg+xml",
     ".ts": "text/plain",
 }
+SHARE_OF_FILES = 0.5
 OTHER_HALF_OF_LOCALHOST = {"127.0.0.1": "::1", "::1": "127.0.0.1"}
 
 _parser_log = logging.Logger("aiohttp", logging.CRITICAL)  # its complaints quote the request
@@ -39,13 +44,15 @@ _parser_log = logging.Logger("aiohttp", logging.CRITICAL)  # its complaints quot
 @asynccontextmanager
 async def listening(daemon: DaemonParts) -> AsyncIterator[None]:
     settings = daemon.config.http
-    api = Api(daemon, Operator(daemon.config))
+    listener = Listener("HTTP", SHARE_OF_FILES, lambda: cast(web.Server, runner.server)())
+    api = Api(daemon, Operator(daemon.config), listener)
     api.operator.database.unsaved = daemon.store.database.unsaved
-    runner = web.AppRunner(
+    runner: web.AppRunner = web.AppRunner(
         _application(daemon, api),
         access_log=None,
         logger=_parser_log,
         auto_decompress=False,
+        read_bufsize=16 * 1024,  # of a body, before its sender is known
         keepalive_timeout=75,
         shutdown_timeout=1,
     )
@@ -53,7 +60,8 @@ async def listening(daemon: DaemonParts) -> AsyncIterator[None]:
         stack.callback(api.operator.database.close)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
-        await _listen(runner, settings)
+        stack.push_async_callback(listener.close)
+        _listen(listener, settings)
         daemon.store.listeners.append(api.watch.hear)
         stack.callback(asyncio.create_task(api.watch.run()).cancel)
         stack.callback(api.watch.release_all)
@@ -61,12 +69,12 @@ async def listening(daemon: DaemonParts) -> AsyncIterator[None]:
         yield
 
 
-async def _listen(runner: web.AppRunner, settings: HttpSettings) -> None:
+def _listen(listener: Listener, settings: HttpSettings) -> None:
     """Links say localhost, which is two addresses. Whoever listened on the other one would be handed their tokens."""
     tls = _tls(settings)
     for host in filter(None, (settings.host, OTHER_HALF_OF_LOCALHOST.get(settings.host))):
         try:
-            await web.TCPSite(runner, host, settings.port, ssl_context=tls).start()
+            listener.listen(host, settings.port, tls)
         except OSError as error:
             if host == settings.host or error.errno == errno.EADDRINUSE:  # or else the machine has no such address
                 place = f"{host}, port {settings.port} ({error.strerror})"
@@ -101,13 +109,22 @@ def _application(daemon: DaemonParts, api: Api) -> web.Application:
     async def signing_keys(_: web.Request) -> web.Response:
         return web.json_response(daemon.deliveries.public_keys())
 
+    async def transmitter(request: web.Request) -> web.Response:
+        """Shared Signals puts an issuer's path after the well-known one."""
+        for metadata in daemon.deliveries.transmitters():
+            issuer = urlsplit(metadata["issuer"])
+            if (issuer.hostname, issuer.path.rstrip("/")) == (request.url.host, request.match_info["path"]):
+                return web.json_response(metadata)
+        raise NotFound("no caep integration has this address as its issuer")
+
     client = ("/stillyou.js", *(f"/client/{part.name}" for part in (WEB / "client").iterdir()))
     shared = {*client, *(route.path for route in ROUTES if "device" in route.scopes)}
     rules = RequestRules(daemon.config.http, shared)
     app = web.Application(middlewares=[rules.middleware()])
     app.on_response_prepare.append(rules.add_headers)
     app.add_routes(web.get(f"/{handler.__name__}", handler) for handler in (healthz, readyz, metrics))
-    app.router.add_get("/.well-known/jwks.json", signing_keys)
+    app.router.add_get(KEYS_PATH, signing_keys)
+    app.router.add_get("/.well-known/ssf-configuration{path:.*}", transmitter)
     app.router.add_get("/openapi.json", _openapi)
     app.add_routes(web.route(route.method, route.path, partial(api.handle, route)) for route in ROUTES)
     for file in WEB.rglob("*.*"):
