@@ -3,6 +3,7 @@ import io
 import subprocess
 import sys
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -14,9 +15,12 @@ from stillyou.verifiers.method import method
 pytest.importorskip("cv2")
 from PIL import Image
 
+from stillyou.verifiers.answers import pack
+from stillyou.verifiers.grip.answer import Credential
 from stillyou.verifiers.grip.features import differences, grip
 from stillyou.verifiers.grip.fusion import boost
-from stillyou.verifiers.grip.segment import read, segment
+from stillyou.verifiers.grip.photo import read
+from stillyou.verifiers.grip.segment import segment
 
 
 def opened(sample):
@@ -78,15 +82,16 @@ def ground(patch=None):
 
 def bad_photos():
     whole = base64.b64decode(Person(1).grip()["image"])
-    clutter = np.random.default_rng(0).integers(0, 255, (12, 16, 3), np.uint8)
+    clutter = photo(
+        Image.fromarray(np.random.default_rng(0).integers(0, 255, (12, 16, 3), np.uint8)).resize((640, 480))
+    )
     return {
         "not a whole JPEG or PNG": [{"image": b""}, {"image": whole[:3000]}, photo(Image.new("L", (9, 9)), "GIF")],
         "Invalid value": [{"image": "not base64!"}],
         "4194304": [{"image": bytes(4_000_000)}],
         "megapixels": [photo(Image.new("1", (side, side)), "PNG") for side in (6000, 10_000)],
-        "no hand was found: nothing large enough": [ground(), ground("blue"), photo(Image.new("RGB", (1, 1)))],
+        "no hand was found: nothing large enough": [ground(), ground("blue"), photo(Image.new("RGB", (1, 1))), clutter],
         "no hand was found: the shape": [ground((205, 150, 120))],
-        "no hand was found: the background": [photo(Image.fromarray(clutter).resize((640, 480)))],
         "no hand was found: the photo is too narrow": [photo(Image.new("RGB", (side, 2))) for side in (100, 9000)],
     }
 
@@ -116,6 +121,72 @@ def test_real_open_hands_are_found_and_told_apart():
         profile = grips.enroll(own[:3], [other[:3] for other in people if other is not own])
         right += people[grips.score(profile, [person[3] for person in people]).argmax()] is own
     assert right >= len(people) - 1
+
+
+# Model-labelled, as shares of the width and height: the pen's two ends, points on the hand, and points off it.
+SCENES = {
+    "1.jpg": ([(0.32, 0.03), (0.36, 0.96)], [(0.1, 0.6), (0.85, 0.6), (0.62, 0.85)], [(0.95, 0.3), (0.9, 0.9)]),
+    "2.jpg": ([(0.61, 0.04), (0.34, 0.96)], [(0.1, 0.6), (0.9, 0.5), (0.62, 0.83)], [(0.95, 0.25), (0.9, 0.92)]),
+    "3.jpg": ([(0.44, 0.04), (0.17, 0.96)], [(0.1, 0.5), (0.9, 0.5), (0.5, 0.87)], [(0.95, 0.25), (0.75, 0.97)]),
+    "4.jpg": ([(0.06, 0.07), (0.93, 0.85)], [(0.4, 0.65), (0.7, 0.2), (0.55, 0.9)], [(0.95, 0.2), (0.92, 0.97)]),
+}
+
+
+def relit(image, gains):
+    return Image.fromarray((np.asarray(image) * np.array(gains)).clip(0, 255).astype(np.uint8))
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_hand_and_clear_pen_are_found_among_desk_paper_sleeve_and_the_other_hand(name):
+    regions = segment(read({"image": shared(f"data/grips/{name}").read_bytes()}))
+    ends, on, off = ((np.array(points)[:, ::-1] * regions.hand.shape).astype(int).T for points in SCENES[name])
+    assert regions.pen[*ends].all()
+    assert regions.pen.mean() < 0.12
+    assert regions.hand[*on].all()
+    assert not regions.hand[*off].any()
+
+
+def test_a_real_grip_shifted_relit_or_compressed_is_nearer_than_another_grip():
+    grips, scenes = verifier("grip"), []
+    for name in SCENES:
+        image = Image.open(shared(f"data/grips/{name}")).reduce(2)
+        shifted = Image.fromarray(np.pad(image, [(0, 12), (15, 0), (0, 0)], "edge")[12:, :-15])
+        changed = [photo(each) for each in (shifted, relit(image, 0.6), relit(image, [1.12, 1, 0.8]))]
+        scenes.append(grips.encode([photo(image, quality=95), photo(image, quality=20), *changed]))
+    for own in scenes:
+        profile = grips.enroll([own[0]] * 2)
+        others = [item for scene in scenes if scene is not own for item in scene]
+        assert grips.score(profile, own[1:]).min() > grips.score(profile, others).max()
+
+
+@pytest.mark.parametrize("folder", ["1000000-dorsal-left", "1516-palmar-left", "19-dorsal-left"])
+@pytest.mark.parametrize("desk", [(25, 25, 28), (50, 110, 70), (225, 215, 190)])
+def test_dark_and_light_hands_are_found_on_a_desk_with_ruled_paper(folder, desk):
+    image = Image.open(min(shared(f"data/hands/{folder}").iterdir())).resize((480, 360))
+    hand, scene = segment(read(photo(image))).hand, np.full((360, 480, 3), desk, np.uint8)
+    scene[120:, 200:] = 238
+    scene[120::14, 200:] = 170, 185, 220
+    found = segment(read(photo(Image.fromarray(np.where(hand[..., None], image, scene)))))
+    assert (found.hand & hand).sum() > 0.9 * (found.hand | hand).sum()
+    assert not found.pen.any()
+
+
+# What the first release measured in the first photo of Person(1).
+FIRST_RELEASE = """3.77 2.71 3.34 0.55 3.55 4.05 0.93 -0.01 1.11 0.78 0.05 1.57 2.04 2.54 2.21 1.28 1.57 3.52 3.58
+3.57 2.53 0.69 2.43 -1.07 0.11 -0.62 -0.78 1.36 1.29 3.24 1.01"""
+
+
+def test_a_credential_of_the_first_release_keeps_its_measures(site):
+    people, samples, (credential, *others) = site
+    assert grip(Person(1).grip(), by_pen=False).geometry == pytest.approx(
+        np.array(FIRST_RELEASE.split(), float), abs=0.25
+    )
+    references = [tuple(map(pack, grip(sample, by_pen=False))) for sample in samples[0]]
+    old = msgspec.msgpack.encode(Credential(1, references, msgspec.msgpack.decode(credential, type=Credential).seen))
+    for _ in range(2):
+        result, old = method("grip").check(old, people[0].grip(), others)
+        assert result == "passed"
+    assert msgspec.msgpack.decode(old)["version"] == 1
 
 
 def test_a_missing_extra_is_named():

@@ -18,7 +18,7 @@ SAME_WITHIN = 0.01
 
 
 class Credential(Struct, frozen=True):
-    version: Literal[1]
+    version: Literal[1, 2]  # 1 measures from the direction of the arm, and 2 from that of the pen's tip
     references: list[tuple[bytes, bytes, bytes]]
     seen: Seen
 
@@ -30,8 +30,8 @@ class Credential(Struct, frozen=True):
         ]
 
 
-def _credential(grips: Sequence[Grip], seen: Seen) -> bytes:
-    return msgpack.encode(Credential(1, [(pack(a), pack(b), pack(c)) for a, b, c in grips[-KEPT:]], seen))
+def _credential(grips: Sequence[Grip], seen: Seen, version: Literal[1, 2] = 2) -> bytes:
+    return msgpack.encode(Credential(version, [(pack(a), pack(b), pack(c)) for a, b, c in grips[-KEPT:]], seen))
 
 
 def copies(new: Array, earlier: Array) -> bool:
@@ -46,7 +46,8 @@ class GripMethod:
         return _credential(grips, Seen.of([item.fingerprint for item in grips], copies))
 
     def check(self, credential: bytes, sample: dict[str, Any], site: Sequence[bytes] = ()) -> Outcome:
-        new, stored = grip(sample), read_credential(credential, Credential)
+        stored = read_credential(credential, Credential)
+        new = grip(sample, by_pen=stored.version > 1)
         if len(site) < SITE_NEEDED:
             raise BadMessage("site_too_small", f"a grip can be checked once {SITE_NEEDED} other users have set one up")
         if copies(new.fingerprint, stored.seen.rows(new.fingerprint)):
@@ -54,5 +55,5 @@ class GripMethod:
         verifier, seen = GripVerifier(), stored.seen.adding(new.fingerprint)
         others = [read_credential(other, Credential).grips for other in site[:SITE_USED]]
         if verifier.score(verifier.enroll(stored.grips, others), [new])[0] >= 0:
-            return Outcome("passed", _credential([*stored.grips, new], seen))
-        return Outcome("wrong", _credential(stored.grips, seen))
+            return Outcome("passed", _credential([*stored.grips, new], seen, stored.version))
+        return Outcome("wrong", _credential(stored.grips, seen, stored.version))

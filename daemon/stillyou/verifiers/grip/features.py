@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from stillyou.messages.wire import Payload
 from stillyou.verifiers.answers import Array
-from stillyou.verifiers.grip.segment import Mask, Pixels, Regions, outlines, read, segment, solidity
+from stillyou.verifiers.grip.photo import Mask, Pixels, read
+from stillyou.verifiers.grip.segment import Regions, morph, outlines, segment, solidity
 
 Points = NDArray[np.complex128]  # x + iy, so that turning and scaling are one division
 
@@ -17,6 +18,7 @@ PATCH, SLACK = 32, 14  # pixels; a patch is matched within its slack
 TURNS = (-9, 0, 9)  # degrees
 PATCH_RADII = 1.2  # across a patch
 WRIST = -1.0  # palm radii; the arm behind it is cut off
+NOTCH = 61  # pixels
 FINGERPRINT = 8  # of the photo's lowest spatial frequencies, each way
 
 
@@ -31,16 +33,40 @@ def _points(mask: Mask) -> Points:
     return columns + 1j * rows
 
 
-def _palm(regions: Regions) -> tuple[complex, complex]:
-    """The centre of the largest disc in the hand, and its radius that points to the fingers."""
-    depth = cv2.distanceTransform(np.pad(regions.hand, 1).astype(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
-    centre, radius = _points(depth >= 0.95 * depth.max()).mean(), float(depth.max())
+def _slant(pen: Points) -> float:
+    """Twice its angle, since a pen has no front."""
+    return float(np.angle(((pen - pen.mean()) ** 2).sum()))
+
+
+def _to_tip(pen: Points) -> complex:
+    """The end of the pen that is nearer the palm."""
+    axis = np.exp(0.5j * _slant(pen))
+    along = ((pen - pen.mean()) / axis).real
+    return complex(min(pen.mean() + axis * along.min(), pen.mean() + axis * along.max(), key=abs))
+
+
+def _to_fingers(regions: Regions, centre: complex) -> complex:
+    """Where the hand reaches farthest, on the side away from where the arm comes in."""
     edge = regions.arm.copy()
     edge[2:-2, 2:-2] = False
     hand = _points(regions.hand) - centre
-    forward = centre - _points(edge).mean() if edge.any() else hand.mean()  # away from where the arm comes in
+    forward = centre - _points(edge).mean() if edge.any() else hand.mean()
     ahead = hand[(hand * np.exp(-1j * np.angle(forward))).real >= 0]
-    return centre, radius * np.exp(1j * np.angle((ahead * np.abs(ahead)).sum()))
+    return complex((ahead * np.abs(ahead)).sum())
+
+
+def _palm(regions: Regions, by_pen: bool) -> tuple[complex, complex]:
+    """The centre of the largest disc in the hand, and its radius that points forward.
+
+    A fist is round, and its sleeve is lost in a cluttered scene. So a pen's tip is the better guide, and the notches
+    between curled fingers, which come and go with the light, do not count.
+    """
+    by_pen &= bool(regions.pen.any())
+    hand = morph(regions.hand, cv2.MORPH_CLOSE, NOTCH) if by_pen else regions.hand
+    depth = cv2.distanceTransform(np.pad(hand, 1).astype(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
+    centre, radius = _points(depth >= (0.7 if by_pen else 0.95) * depth.max()).mean(), float(depth.max())
+    forward = _to_tip(_points(regions.pen) - centre) if by_pen else _to_fingers(regions, centre)
+    return centre, radius * np.exp(1j * np.angle(forward))
 
 
 def _span(values: Array) -> float:
@@ -57,17 +83,17 @@ def _thumb(hand: Points, pixel: float) -> list[float]:
 
 
 def _pen(pen: Points, pixel: float) -> list[float]:
-    """Its slant (twice, since it has no front), its distance from the palm, how far it reaches each way, its area."""
+    """Its slant, its distance from the palm, how far it reaches each way, its area."""
     if not pen.size:
         return [0] * 6
-    slant = np.angle(((pen - pen.mean()) ** 2).sum())
+    slant = _slant(pen)
     along = pen * np.exp(-0.5j * slant)
     ends = sorted([abs(along.real.min()), abs(along.real.max())])
     return [np.cos(slant), np.sin(slant), abs(along.imag.mean()), *ends, np.sqrt(pen.size) * pixel]
 
 
 def _geometry(regions: Regions, centre: complex, radius: complex) -> Array:
-    """In the hand's own frame: the real axis runs to the fingers, and the unit is the palm's radius."""
+    """In the hand's own frame: the real axis runs forward, and the unit is the palm's radius."""
     hand, pen = ((_points(mask) - centre) / radius for mask in (regions.hand, regions.pen))
     hand, pixel = hand[hand.real > WRIST], 1 / abs(radius)
     outline, spread = outlines(regions.hand)[0], hand - hand.mean()
@@ -108,9 +134,9 @@ def _fingerprint(lightness: Pixels) -> Array:
     return np.asarray(waves / (np.linalg.norm(waves) + 1e-9), float)
 
 
-def grip(sample: Payload) -> Grip:
+def grip(sample: Payload, by_pen: bool = True) -> Grip:
     regions = segment(read(sample))
-    centre, radius = _palm(regions)
+    centre, radius = _palm(regions, by_pen)
     patches = [_patch(regions.lightness, centre + along * radius, radius) for along in PATCHES]
     return Grip(_geometry(regions, centre, radius), np.array(patches, float), _fingerprint(regions.lightness))
 

@@ -1,61 +1,29 @@
-"""From a photo to its hand and pen, against a plain ground."""
+"""From a photo to its hand and pen. No ground and no shade of skin is assumed: both are learned from the photo."""
 
-import io
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image, ImageOps
 
-from stillyou.messages.samples import UNUSABLE, Photo
-from stillyou.messages.wire import MAX_PHOTO_BYTES, BadMessage, Payload, decode
+from stillyou.verifiers.grip.pen import WIDTHS, find_pen
+from stillyou.verifiers.grip.photo import Mask, Pixels, no_hand
 
-Pixels = NDArray[Any]
-Mask = NDArray[np.bool_]
-
-MOST_PIXELS = 25_000_000
-SMALLEST_SIDE, WORKING_SIDE = 120, 480
 SMALLEST_HAND = 0.03  # of the photo
-PEN_WIDTH = 21  # pixels at the working size; a sleeve is wider
+BINS = np.array([14, 48, 48])  # of lightness, redness and yellowness: shading changes the first most
+LOWEST, HIGHEST = np.array([0, -36, -36], np.float32), np.array([100, 60, 60], np.float32)
+RIM = 12  # pixels
+ROUNDS = 2
+NECK = 0.16  # of the palm's breadth: what hangs on by less may be another hand
 
 
 class Regions(NamedTuple):
     lightness: Pixels
     hand: Mask
     pen: Mask  # empty if there is none
-    arm: Mask  # the hand with whatever it wears
+    arm: Mask  # the hand with its sleeve, where the ground is plain enough to tell that
 
 
-def _opened(image: bytes) -> Image.Image:
-    """Upright, at the working size, with anything transparent on white."""
-    photo = Image.open(io.BytesIO(image), formats=["JPEG", "PNG"])
-    if photo.width * photo.height > MOST_PIXELS:
-        raise Image.DecompressionBombError
-    photo.draft("RGB", (WORKING_SIDE, WORKING_SIDE))
-    small = ImageOps.contain(ImageOps.exif_transpose(photo).convert("RGBA"), (WORKING_SIDE, WORKING_SIDE))
-    return Image.alpha_composite(Image.new("RGBA", small.size, "white"), small).convert("RGB")
-
-
-def read(sample: Payload) -> Pixels:
-    """The photo in CIELAB."""
-    image = decode(sample, Photo, MAX_PHOTO_BYTES).image
-    try:
-        photo = _opened(image)
-    except Image.DecompressionBombError:
-        raise BadMessage("too_large", f"the photo has more than {MOST_PIXELS // 10**6} megapixels") from None
-    except (OSError, SyntaxError, ValueError):
-        raise BadMessage("malformed", "the image is not a whole JPEG or PNG") from None
-    if min(photo.size) < SMALLEST_SIDE:
-        raise _no_hand("the photo is too narrow")
-    return cv2.cvtColor(np.asarray(photo, np.float32) / 255, cv2.COLOR_RGB2Lab)
-
-
-def _no_hand(why: str) -> BadMessage:
-    return BadMessage(UNUSABLE, f"no hand was found: {why}")
-
-
-def _morph(mask: Mask, operation: int, size: int) -> Mask:
+def morph(mask: Mask, operation: int, size: int) -> Mask:
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (size, size))
     return np.asarray(cv2.morphologyEx(mask.astype(np.uint8), operation, disc), bool)
 
@@ -66,38 +34,81 @@ def outlines(mask: Mask) -> list[Pixels]:
     return sorted(found, key=cv2.contourArea, reverse=True)
 
 
-def _filled(shapes: list[Pixels], like: Mask) -> Mask:
-    return np.asarray(cv2.drawContours(np.zeros(like.shape, np.uint8), shapes, -1, [1], cv2.FILLED), bool)
+def _largest(mask: Mask) -> Mask:
+    """The largest patch, without its holes."""
+    return np.asarray(cv2.drawContours(np.zeros(mask.shape, np.uint8), outlines(mask)[:1], -1, [1], cv2.FILLED), bool)
 
 
 def solidity(outline: Pixels) -> float:
     return cv2.contourArea(outline) / cv2.contourArea(cv2.convexHull(outline))
 
 
-def _rod(outline: Pixels) -> bool:
-    breadth, length = sorted(cv2.minAreaRect(outline)[1])
-    return length > max(4 * breadth, 2 * PEN_WIDTH) and cv2.contourArea(outline) > 0.6 * breadth * length
+def _share(colours: Pixels, among: Pixels) -> Pixels:
+    """For each pixel, how common its colour is among those that have these weights."""
+    counts = np.bincount(colours.ravel(), among.ravel(), BINS.prod()).reshape(BINS)
+    for axis in range(3):
+        counts = counts + (np.roll(counts, 1, axis) + np.roll(counts, -1, axis)) / 3
+    return np.asarray((counts / (counts.sum() + 1e-9) + 1e-7).astype(np.float32).take(colours))
+
+
+def _like(colours: Pixels, these: Pixels, those: Pixels) -> Pixels:
+    """From 0 to 1: whether each pixel's colour belongs with these pixels rather than with those."""
+    here = _share(colours, these)
+    return np.asarray(cv2.GaussianBlur(here / (here + _share(colours, those)), (0, 0), 1.5))
+
+
+def _skin(lab: Pixels) -> Mask:
+    """A first guess is what has a hue of skin, and is commoner in the middle than on the rim, as a wooden desk is not.
+
+    Each round then sorts all pixels by the colours inside and outside the hand so far.
+    """
+    bins = ((lab - LOWEST) / (HIGHEST - LOWEST) * BINS).astype(np.intp).clip(0, BINS - 1)
+    colours, red, yellow = bins @ [BINS[1] * BINS[2], BINS[2], 1], lab[..., 1], lab[..., 2]
+    possible = (
+        (red + yellow / 4 > 2.5) & (red < 45) & (yellow > -4 - red) & (yellow < 26 + 2 * red)
+    )  # in any usual light
+    likely = possible & (red + yellow / 4 > 5)
+    rim, middle = np.ones(red.shape, bool), np.outer(*map(np.hanning, red.shape))
+    rim[RIM:-RIM, RIM:-RIM] = False
+    # A little skin on the rim is an arm, and much of it is a desk.
+    as_ground = np.where(likely, min(1, 2 * likely[rim].mean()) ** 3, 1)
+    skin = likely & (yellow < 4 * red) & (_like(colours, middle, rim * as_ground) > 0.6)
+    for _ in range(ROUNDS):
+        hand = _largest(morph(morph(skin, cv2.MORPH_OPEN, 7), cv2.MORPH_CLOSE, 7))
+        inside = morph(hand, cv2.MORPH_ERODE, 7) & likely
+        outside = ~morph(hand, cv2.MORPH_DILATE, 5) & (rim | ~skin)
+        skin = possible & (_like(colours, inside, outside * as_ground) > 0.5)
+    return morph(morph(skin, cv2.MORPH_OPEN, 5), cv2.MORPH_CLOSE, 3)
+
+
+def _alone(hand: Mask) -> Mask:
+    """Without the other hand, which comes in from the photo's edge and touches this one."""
+    depth = cv2.distanceTransform(hand.astype(np.uint8), cv2.DIST_L2, 5)
+    neck = round(NECK * min(depth.max(), *hand.shape))
+    _, parts = cv2.connectedComponents((depth > neck).astype(np.uint8))
+    at_edge = np.concatenate([parts[0], parts[-1], parts[:, 0], parts[:, -1]])
+    others = np.isin(parts, np.setdiff1d(at_edge, [0, parts.flat[depth.argmax()]]))
+    return _largest(hand & (cv2.distanceTransform((~others).astype(np.uint8), cv2.DIST_L2, 5) > 1.5 * neck))
+
+
+def _arm(lab: Pixels, hand: Mask) -> Mask:
+    shadowless = lab * np.array([0.25, 1, 1], np.float32)  # a shadow changes lightness, and hardly colour
+    rim = np.concatenate([shadowless[0], shadowless[-1], shadowless[:, 0], shadowless[:, -1]])
+    ground = np.median(rim, 0)
+    if np.mean(np.linalg.norm(rim - ground, axis=-1) < 6) < 0.5:
+        return hand
+    things = morph(np.linalg.norm(shadowless - ground, axis=-1) > 13, cv2.MORPH_OPEN, 3)
+    return _largest(morph(hand | things, cv2.MORPH_CLOSE, 9))
 
 
 def segment(lab: Pixels) -> Regions:
     smooth = cv2.GaussianBlur(lab, (0, 0), 1)
-    rim = np.concatenate([smooth[0], smooth[-1], smooth[:, 0], smooth[:, -1]])
-    ground = np.median(rim, 0)
-    shadowless = np.array([0.25, 1, 1], np.float32)  # a shadow changes the ground's lightness, and hardly its colour
-    if np.mean(np.linalg.norm((rim - ground) * shadowless, axis=-1) < 6) < 0.5:
-        raise _no_hand("the background is not plain")
-    contrast = np.linalg.norm((smooth - ground) * shadowless, axis=-1)
-    red, yellow = smooth[..., 1], smooth[..., 2]
-    skin = (contrast > 8) & (red + yellow / 4 > 4) & (red < 42) & (yellow > -0.5 * red) & (yellow < 26 + 2 * red)
-    hands = outlines(_morph(_morph(skin, cv2.MORPH_OPEN, 5), cv2.MORPH_CLOSE, 3))
-    things = _morph((contrast > 13) & ~skin, cv2.MORPH_OPEN, 3)
-    pen = _filled([*filter(_rod, outlines(things & ~_morph(things, cv2.MORPH_OPEN, PEN_WIDTH)))], skin)
-    whole = _filled(hands, skin)
-    whole |= _morph(whole, cv2.MORPH_CLOSE, PEN_WIDTH) & _morph(pen, cv2.MORPH_DILATE, 7)  # what the pen hides
-    largest = outlines(whole)[:1]
-    hand = _filled(largest, skin)
+    skin = _skin(smooth)
+    bridged = _largest(morph(skin, cv2.MORPH_CLOSE, WIDTHS.stop + 1))
+    pen = find_pen(smooth, bridged)
+    hand = _alone(_largest(skin | bridged & morph(pen, cv2.MORPH_DILATE, 7)))  # with what the pen hides
     if hand.mean() < SMALLEST_HAND:
-        raise _no_hand("nothing large enough has the colour of skin")
-    if solidity(largest[0]) > 0.97:
-        raise _no_hand("the shape has no fingers or wrist")
-    return Regions(lab[..., 0], hand, pen, _filled(outlines(_morph(hand | things, cv2.MORPH_CLOSE, 9))[:1], skin))
+        raise no_hand("nothing large enough has the colour of skin and stands out from the ground")
+    if not pen.any() and solidity(outlines(hand)[0]) > 0.97:
+        raise no_hand("the shape has no fingers or wrist")
+    return Regions(lab[..., 0], hand, pen, _arm(smooth, hand))

@@ -7,7 +7,7 @@ const PHOTO_SIDE = 1280;
 
 export function grip(submit) {
   const video = h("video", { autoplay: true, playsinline: true, hidden: true });
-  const hint = h("p.muted.centred", "Hold your pen as you write, over a plain ground, with the whole hand in view.");
+  const hint = h("p.muted.centred", "Hold your pen as you write, with the whole hand in the middle.");
 
   async function send(source) {
     const picture = await createImageBitmap(source).catch(() => null);
