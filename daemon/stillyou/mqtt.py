@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 KEEPALIVE_SECONDS = 30  # how long the broker should bear with our own silence
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.1, 3.0
 
+_LIGHT_BYTES = 60_000  # what any socket holds while nobody reads it
+
 # MQTT libraries keep PINGREQ to themselves. Leaving a topic that we never joined is a round trip too.
 _PING_TOPIC = "stillyou-ping"
 _NO_LOG = logging.Logger("aiomqtt", logging.CRITICAL)  # every failure is raised as well
@@ -44,10 +46,12 @@ class Publication(NamedTuple):
 class BrokerClient(aiomqtt.Client):
     """One clean MQTT 3.1.1 session, so the broker stores nothing for it. Use it inside `async with connection()`.
 
-    It changes three habits of aiomqtt, by way of the paho client underneath:
+    It changes four habits of aiomqtt, by way of the paho client underneath:
 
     - aiomqtt reads one packet for each turn of the event loop, so a busy program leaves its backlog in the broker.
       This reads for up to `read_seconds` a turn, and calls `on_message` without a queue in between.
+    - Waking for each message costs more than reading it. After light input this leaves the socket alone for
+      `rest_seconds`, or until a call waits for the broker.
     - A call that waits for the broker fails as soon as the connection ends, with a `ConnectionError`.
     - The last will stands unless `goodbye()` withdraws it.
     """
@@ -61,6 +65,7 @@ class BrokerClient(aiomqtt.Client):
         will: Publication | None = None,
         ping_seconds: float = 10.0,
         read_seconds: float = 0.02,
+        rest_seconds: float = 0.0,
     ) -> None:
         super().__init__(
             login.host,
@@ -80,11 +85,13 @@ class BrokerClient(aiomqtt.Client):
             logger=_NO_LOG,
         )
         self._login, self._deliver = login, on_message
-        self._ping_seconds, self._read_seconds = ping_seconds, read_seconds
+        self._ping_seconds, self._read_seconds, self._rest_seconds = ping_seconds, read_seconds, rest_seconds
+        self._resting: asyncio.Handle | None = None
+        self._bytes_read, self._busy_until = 0, 0.0
         self._waits: set[asyncio.Timeout] = set()
         self._ending: Exception | None = None
         self._if_closed = "it hung up" + ("" if login.tls else "; does this port need mqtts://?")
-        self._accepted = self._delivered = False
+        self._accepted = False
         self._silent_pings = 0
         self._pinger = self._loop.call_later(ping_seconds, self._keep_alive)
         self._disconnected.add_done_callback(lambda done: done.cancelled() or done.exception())
@@ -144,6 +151,7 @@ class BrokerClient(aiomqtt.Client):
     async def _unless_ended(self) -> AsyncIterator[None]:
         if self._ending:
             raise self._ending.with_traceback(None)
+        self._end_rest()
         wait = asyncio.timeout(None)  # `_end` makes it expire
         try:
             async with wait:
@@ -180,21 +188,36 @@ class BrokerClient(aiomqtt.Client):
         return None
 
     def _read(self) -> None:
-        self._silent_pings, until = 0, time.monotonic() + self._read_seconds
+        self._silent_pings, self._bytes_read, until = 0, 0, time.monotonic() + self._read_seconds
         try:
             while stream := self._client.socket():
-                self._delivered = False
+                before = self._bytes_read
                 self._client.loop_read()
                 decrypted = self._login.tls and self._client.socket() and stream.pending()  # type: ignore[attr-defined]
-                if not decrypted and not (self._delivered and time.monotonic() < until):
+                if not decrypted and not (self._bytes_read > before and time.monotonic() < until):
                     break
         except Exception as error:  # from `on_message`
             self._end(error)
+        if self._bytes_read > _LIGHT_BYTES or time.monotonic() >= until:  # more may be held up in the broker
+            self._busy_until = until + 1
+        elif self._rest_seconds and until > self._busy_until and len(self._waits) <= 1:  # `ended` always waits
+            self._rest()
+
+    def _rest(self) -> None:
+        if self._bytes_read and (stream := self._client.socket()):
+            self._loop.remove_reader(stream.fileno())
+            self._resting = self._loop.call_later(self._rest_seconds, self._end_rest)
+
+    def _end_rest(self) -> None:
+        if self._resting and (stream := self._client.socket()):
+            self._resting.cancel()
+            self._loop.add_reader(stream.fileno(), self._read)
+        self._resting = None
 
     # What paho calls. It connects in a thread, which goes on even if nobody waits for it any more.
 
     def _on_message(self, client: Any, userdata: Any, message: MQTTMessage) -> None:
-        self._delivered = True
+        self._bytes_read += 1 + len(message.payload)
         self._deliver(message.topic, bytes(message.payload), message.retain)
 
     def _on_connect(

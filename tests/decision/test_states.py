@@ -24,7 +24,9 @@ def agent_desk(**policy):
 
 def test_enrolment_shows_progress():
     desk = Desk()
-    assert desk.type(OWNER, 300) == []
+    assert desk.type(OWNER, 40) == []
+    assert 0 < desk.state().progress < 0.1
+    assert desk.type(OWNER, 260) == []
     assert desk.state().state == "enrolling"
     assert 0.1 < desk.state().progress < 0.9
     assert desk.type(OWNER, 700) == ["enrolled"]

@@ -74,6 +74,18 @@ async def test_a_stall_of_our_own_is_not_the_brokers_silence(embedded, monkeypat
         assert link.changes == [True]
 
 
+async def test_light_input_gathers_until_something_waits_for_the_broker(embedded, monkeypatch):
+    monkeypatch.setattr("stillyou.service.mqtt.topics.REST_SECONDS", 60)
+    async with linked(embedded.settings) as link, device(embedded.port) as laptop:
+        await laptop.publish("stillyou/laptop/in/keys", b"first", 1)
+        await eventually(lambda: link.heard)
+        await laptop.publish("stillyou/laptop/in/keys", b"second", 1)
+        await asyncio.sleep(0.1)
+        assert len(link.heard) == 1
+        await link.ping()
+        assert len(link.heard) == 2
+
+
 async def test_a_cancelled_publication_disturbs_nothing(embedded):
     async with linked(embedded.settings, subscribe=False) as link:
         abandoned = asyncio.create_task(link.publish(("laptop", "event", b"1")))

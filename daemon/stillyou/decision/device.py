@@ -102,7 +102,7 @@ class Device:
         return DeviceState(
             state=record.state,
             trust=self.trust,
-            progress=1.0 if self.user.enrolled else round(max(map(self._progress, self.templates), default=0.0), 3),
+            progress=1.0 if self.user.enrolled else round(self._progress(), 3),
             last_evidence=moment_if_any(record.last_evidence),
             verified_at=moment_if_any(record.verified_at),
             models=tuple(self.user.model_ids(SIGNAL_OF["rhythm"])),
@@ -115,11 +115,14 @@ class Device:
             teaching=record.teaching is not None,
         )
 
-    def _progress(self, draft: Template) -> float:
-        """With the hops that wait to be learned as a block."""
-        trail = self.trails.get((draft.signal, draft.context))
-        waiting = sum(hop.weight for hop in trail.unlearned) if trail and trail.writing in (None, draft.id) else 0.0
-        return min(0.99, (draft.weight + waiting) / draft.needs)
+    def _progress(self) -> float:
+        """Of the furthest draft, with the hops that wait to be learned as a block."""
+        shares = [draft.weight / draft.needs for draft in self.templates]
+        for (signal, context), trail in self.trails.items():
+            learned = sum(draft.weight for draft in self.templates if draft.id == trail.writing)
+            needs = self.user.models.current(signal).course(context).enrol
+            shares.append((learned + sum(hop.weight for hop in trail.unlearned)) / needs)
+        return min(0.99, max(shares, default=0.0))
 
     def must_stay(self, now: float) -> bool:
         """Whether leaving memory would lose input that may still matter."""

@@ -52,7 +52,8 @@ def with_hops(model: Signal, template: Template, hops: Sequence[Hop]) -> Templat
     values = pack(model.absorb(unpack(template.values) if template.values else None, span))
     added, traits = float(span.weights.sum()), template.traits
     if seen := mean_summary([hop.summary for hop in hops]):
-        traits = tuple(np.average([traits or seen, seen], 0, [template.weight, added]).tolist())
+        share = added / (template.weight + added)
+        traits = tuple(old + share * (new - old) for old, new in zip(traits or seen, seen, strict=True))
     return replace(template, values=values, anchor=values, weight=template.weight + added, traits=traits)
 
 

@@ -1,5 +1,6 @@
 """What is kept in memory of a device's recent input."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -61,8 +62,8 @@ def padded(span: Span) -> Span:
 
 def mean_summary(summaries: Sequence[Sequence[float]]) -> list[float] | None:
     """The mean traits of some hops, if their device told them."""
-    told = [summary for summary in summaries if len(summary) and np.isfinite(summary).all()]
-    return np.mean(told, axis=0).tolist() if told else None
+    told = [summary for summary in summaries if len(summary) and math.isfinite(sum(summary))]
+    return [float(sum(trait)) / len(told) for trait in zip(*told, strict=True)] or None
 
 
 class Recent:

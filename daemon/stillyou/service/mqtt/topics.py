@@ -14,6 +14,7 @@ from .settings import BrokerSettings
 log = logging.getLogger(__name__)
 
 PING_SECONDS = 3.0
+REST_SECONDS = 0.08  # for which input gathers in the socket, so that it is read and scored in batches
 DROPPED = "$SYS/broker/publish/messages/dropped"  # Mosquitto's count, for all of its clients
 
 
@@ -34,7 +35,9 @@ class DeviceTopics:
     ) -> None:
         self._prefix, self._on_message, self._subscribe = settings.prefix, on_message, subscribe
         login = settings.login()
-        self._broker = LastingClient(login, self._prepare, self._receive, on_connected, ping_seconds=PING_SECONDS)
+        self._broker = LastingClient(
+            login, self._prepare, self._receive, on_connected, ping_seconds=PING_SECONDS, rest_seconds=REST_SECONDS
+        )
         # The embedded broker needs none of this: it drops nothing, and reads each device in turn.
         shared = self._asks_for_drops = bool(settings.url and subscribe)
         self._floods = Floods(login, self._prefix, self._receive, registered) if shared and registered else None
