@@ -220,6 +220,7 @@ def test_a_damaged_model_is_named(tmp_path):
 def test_backup_and_restore_while_it_runs(tmp_path):
     with Daemon(tmp_path) as daemon:
         laptop, reset, erased = (enrolled(daemon, name) for name in ("laptop", "reset", "erased"))
+        daemon.cli("key", "export", tmp_path / "key")
         daemon.cli("backup", backup := tmp_path / "backup")
         assert backup.stat().st_mode & 0o077 == 0
         assert "File exists" in daemon.cli("backup", backup, check=False).stderr

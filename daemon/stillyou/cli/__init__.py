@@ -14,6 +14,7 @@ from stillyou.cli import (
     explain,
     install,
     integrations,
+    key,
     lab,
     serve,
     store,
@@ -47,6 +48,7 @@ app.add_typer(train.app, name="train", rich_help_panel="Measure")
 app.add_typer(explain.app, name="explain", rich_help_panel="Measure")
 app.add_typer(device.app, name="device", rich_help_panel="Manage")
 app.add_typer(user.app, name="user", rich_help_panel="Manage")
+app.add_typer(key.app, name="key", rich_help_panel="Manage")
 app.add_typer(web.token, name="token", rich_help_panel="Manage")
 app.add_typer(integrations.app, name="integration", rich_help_panel="Manage")
 

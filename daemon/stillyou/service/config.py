@@ -28,6 +28,7 @@ MAX_BYTES = 1 << 20
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     state_dir: Path = platformdirs.user_state_path("stillyou")
     database: str | None = None  # PostgreSQL, instead of SQLite in the state folder
+    key_file: Path | None = None  # opens the store, instead of the file that stillyou keeps in the state folder
     broker: BrokerSettings = BrokerSettings()
     cluster: ClusterSettings | None = None
     http: HttpSettings = HttpSettings()

@@ -1,6 +1,7 @@
 """Work that can wait, done in pieces so small that no lock waits for it."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
@@ -8,11 +9,13 @@ from typing import NoReturn
 from stillyou.service import clock
 from stillyou.service.errors import StoreError
 from stillyou.service.inbox import Inbox
-from stillyou.service.store import history
+from stillyou.service.store import history, traces
 from stillyou.service.store.partitions import Assignment
 from stillyou.service.store_sync import StoreSync
 
-EVERY, RETRY = 30.0, 1.0  # seconds
+log = logging.getLogger(__name__)
+
+EVERY, RETRY, RETRY_TRACES = 30.0, 1.0, 3600.0  # seconds
 REST = 0.05  # between pieces; it lets other writers in
 DEVICES_AT_ONCE = 500
 
@@ -23,6 +26,7 @@ class Housekeeping:
     ) -> None:
         self._store, self._inbox, self._assignment, self._keep_events = store, inbox, assignment, keep_events
         self.due = asyncio.Event()
+        self._traces, self._traces_due = 0, 0.0
 
     async def run(self) -> NoReturn:
         loop = asyncio.get_running_loop()
@@ -35,6 +39,7 @@ class Housekeeping:
                 loop.call_later(RETRY, self.due.set)
             await self.release_idle_devices()
             await self.forget_old_events(until=loop.time() + EVERY)
+            await self.remove_traces()
             await self.due.wait()
             self.due.clear()
             timer.cancel()
@@ -61,3 +66,19 @@ class Housekeeping:
                     return self.due.set()
                 await asyncio.sleep(REST)
         return None
+
+    async def remove_traces(self) -> None:
+        """Finish an erasure or a rotation whose command was killed. That command has had a round to do it."""
+        loop, database = asyncio.get_running_loop(), self._store.database
+        if loop.time() < self._traces_due or not self._assignment.leads():
+            return
+        with suppress(StoreError):
+            seen, self._traces = self._traces, await asyncio.to_thread(traces.left, database)
+            if seen and seen == self._traces:
+                try:
+                    await asyncio.to_thread(traces.remove, database)
+                except StoreError as error:
+                    self._traces_due = loop.time() + RETRY_TRACES
+                    log.warning(
+                        "an erasure or a change of keys is unfinished, and is tried again in an hour: %s", error
+                    )

@@ -68,7 +68,7 @@ class StoreSync:
 
     def resume(self) -> None:
         """Take up what the last run could not save, and tell it again. Call it once the listeners are there."""
-        if left := self._reserve.changes():
+        if left := self._reserve.changes(self.database.cipher):
             log.warning("taking up the unsaved changes of %d devices from %s", len(left), self._reserve.path)
             for change in left:
                 with suppress(Damaged):
@@ -358,7 +358,7 @@ class StoreSync:
     def _keep_in_reserve(self) -> None:
         self.database.unsaved.changes = {change.name: change for change in self._told_ahead.values()}
         try:
-            self._reserve.keep(self._told_ahead.values())
+            self._reserve.keep(self._told_ahead.values(), self.database.cipher)
         except OSError as error:
             self._reserve_trouble.begin(f"unsaved changes would not outlast a restart: {self._reserve.path}: {error}")
         else:

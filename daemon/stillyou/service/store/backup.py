@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,17 @@ from stillyou.service.errors import Problem
 from stillyou.service.store import registry
 from stillyou.service.store.database import Database, check
 from stillyou.service.store.encoding import pack, unpack
+from stillyou.service.store.keyring import Secret, open_slots, read_slots, write_slots
+from stillyou.service.store.keys import Keys, keys_of
 from stillyou.service.store.schema import counts, devices, events, models, outbox, tokens, users
+from stillyou.service.store.sealing import Cipher
 
 KEPT = (users, devices, events, outbox, counts, models, tokens)
 AT_ONCE = 500  # rows
+
+
+class Locked(Problem):
+    """No secret at hand opens the backup."""
 
 
 def write(database: Database, path: Path) -> None:
@@ -32,6 +39,8 @@ def write(database: Database, path: Path) -> None:
             ):
                 if not source.scalar(select(devices.c.name).limit(1)):
                     raise Problem(f"{database.title} holds no devices; is it the daemon's?")
+                copy.cipher = Cipher((keyring := keys_of(database).keyring).data_keys)
+                write_slots(to, keyring)
                 for table in KEPT:
                     _copy(copy, source, to, table)
             os.link(file.name, path)
@@ -39,12 +48,12 @@ def write(database: Database, path: Path) -> None:
         raise Problem(f"cannot write the backup {path}: {error.strerror}") from None
 
 
-def restore(database: Database, path: Path, user: str | None = None) -> tuple[int, int]:
+def restore(database: Database, path: Path, user: str | None = None, offered: Sequence[Secret] = ()) -> tuple[int, int]:
     """Bring back the devices that the store lacks. With `user`, only theirs, and their profile as it was.
 
     Nothing else changes: not a password, a PIN or a lock. Returns how many devices were added, and how many rewound.
     """
-    with _nameless_copy(path) as copy, copy.transaction() as source, database.transaction() as to:
+    with _opened(path, keys_of(database), offered) as copy, copy.transaction() as source, database.transaction() as to:
         revision = registry.next_revision(to)
         present = dict(to.execute(select(devices.c.name, devices.c.user)).all())
         owners, added, rewound = set(present.values()), set[str](), 0
@@ -76,6 +85,25 @@ def _add(source: Connection, to: Connection, rows: list[dict[str, Any]], new_use
         row |= {"uid": record.uid, "record": pack(record), "revision": revision}
     if rows:
         to.execute(insert(devices), rows)
+
+
+@contextmanager
+def _opened(path: Path, keys: Keys, offered: Sequence[Secret]) -> Iterator[Database]:
+    with _nameless_copy(path) as copy:
+        with copy.transaction() as connection:
+            slots = read_slots(connection)
+        if not slots:  # from the first release
+            yield copy
+            return
+        if not (keyring := open_slots(slots, [*keys.secrets(), *offered])):
+            given = "the passphrase" if offered and isinstance(offered[0], str) else "that key"
+            cause = f"{given} does not open it" if offered else "this machine's key does not open it"
+            raise Locked(f"the backup {path} is encrypted, and {cause}; give --key FILE, or --passphrase-file FILE")
+        copy.cipher = Cipher(keyring.data_keys)
+        yield copy
+    if not keys.recoverable:
+        unrotated = keyring.data_keys[-1] == keys.keyring.data_keys[-1]  # so none of its holders has been revoked
+        keys.inherit([it for it in keyring.holders if unrotated or any(map(it.is_of, offered))])
 
 
 @contextmanager

@@ -1,10 +1,10 @@
 """Opening the database safely, and bringing it up to date."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import URL, Connection, ExceptionContext, StaticPool, Table, create_engine, event, inspect, make_url
 from sqlalchemy.dialects import sqlite
@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 from stillyou.service.errors import StoreError
 from stillyou.service.store import schema
 from stillyou.service.store.encoding import Unsaved
+from stillyou.service.store.sealing import Cipher
 
 FILE = "stillyou.db"
 KEEP_LOG_SMALL = f"journal_size_limit = {16 << 20}"  # or the log would stay as large as the largest transaction
@@ -49,6 +50,7 @@ class Database:
         self.unsaved = Unsaved()
         self._glancing: sqlite3.Connection | None = None
         self._engine = create_engine(url, hide_parameters=True, **options)
+        self.cipher = Cipher()
         event.listen(self._engine, "handle_error", self._name_failure)
         if url.database:
             configure = self._configure_sqlite if self.is_sqlite else self._configure_postgresql
@@ -76,6 +78,14 @@ class Database:
         """libpq finds the password, in the file that PGPASSFILE names or in PGPASSWORD."""
         parsed = make_url(url).set(drivername="postgresql+psycopg")
         return cls(parsed.set(query={"connect_timeout": "2", "tcp_user_timeout": "5000", **parsed.query}))
+
+    @property
+    def cipher(self) -> Cipher:
+        return cast(Cipher, vars(self._engine.dialect)["cipher"])
+
+    @cipher.setter
+    def cipher(self, cipher: Cipher) -> None:
+        vars(self._engine.dialect)["cipher"] = cipher
 
     def _name_failure(self, context: ExceptionContext) -> None:
         """Where it happens, so that a copy between two databases blames the right one."""
@@ -108,8 +118,13 @@ class Database:
         return None
 
     @contextmanager
-    def transaction(self, *, durable: bool = True) -> Iterator[Connection]:
-        """One that need not be `durable` does not wait for the disk, so a power cut may undo it."""
+    def transaction(self, *, durable: bool = True, keyless: bool = False) -> Iterator[Connection]:
+        """One that need not be `durable` does not wait for the disk, so a power cut may undo it.
+
+        One that is `keyless` uses no sealed column.
+        """
+        if not keyless:
+            self.cipher.refresh()
         with self._engine.begin() as connection:
             if connection.info.get("durable", True) != durable:
                 self._set_durable(connection, durable)
@@ -137,11 +152,12 @@ class Database:
 
         return postgresql.insert(table)  # type: ignore[return-value]
 
-    def scrub(self) -> None:
-        """Leave no trace of deleted rows in the files."""
-        with self.transaction() as connection:
-            connection.connection.commit()
+    def scrub(self, once_in_clear: Collection[str] = ()) -> None:
+        """Leave no trace of deleted rows in the files. PostgreSQL must lock a table for it, so it does only these."""
+        with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             if not self.is_sqlite:
+                for table in once_in_clear:
+                    connection.exec_driver_sql(f"VACUUM FULL {table}")
                 return
             folder = str(Path(self.name).parent).replace("'", "''")  # its working copy goes there, not into memory
             connection.exec_driver_sql(f"PRAGMA temp_store_directory = '{folder}'")

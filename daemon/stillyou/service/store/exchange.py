@@ -13,7 +13,7 @@ from stillyou.service.store.database import Database
 from stillyou.service.store.encoding import Change, Damaged, Row, unpack
 from stillyou.service.store.schema import changes, devices, users
 
-_PROGRESS = select(changes)
+_PROGRESS = select(changes.c.revision, changes.c.erasures)
 _ANNOUNCED = devices.c.name, devices.c.uid, devices.c.status
 _sibling = devices.alias()
 _LAGS = (  # another device of its user has finished enrolling

@@ -12,6 +12,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from stillyou.service.store.encoding import Change, pack, unpack
+from stillyou.service.store.sealing import Cipher
 
 FILE = "stillyou.reserve"
 SLOT = 2 << 20  # bytes. Two are written in turn, so that a crash within a write leaves the other
@@ -27,9 +28,9 @@ class Reserve:
         self._generation, self._body = max(slots)
         self._lengths = [len(body) for _, body in slots]
 
-    def changes(self) -> list[Change]:
+    def changes(self, cipher: Cipher) -> list[Change]:
         """As the last run left them."""
-        packed = unpack(self._body, list[bytes], str(self.path)) if self._body else []
+        packed = unpack(cipher.unseal(self._body), list[bytes], str(self.path)) if self._body else []
         return [unpack(each, Change, str(self.path)) for each in packed]
 
     @contextmanager
@@ -43,9 +44,9 @@ class Reserve:
         with suppress(OSError):  # `keep` reports it, if the space is missed
             os.pwrite(self._file, bytes(2 * SLOT + BALLAST - size), size)
 
-    def keep(self, changes: Iterable[Change]) -> None:
+    def keep(self, changes: Iterable[Change], cipher: Cipher) -> None:
         """Replace the content. Raises `OSError` unless all of it was written; locks go first."""
-        fitting, room, left_out = [], SLOT - _HEADER.size - 5, 0
+        fitting, room, left_out = [], SLOT - _HEADER.size - len(cipher.seal(bytes(5))), 0
         for change in sorted(changes, key=lambda change: change.state != "locked"):
             learned = any(event.type in ("enrolled", "learned") for event in change.events)
             packed = pack(change if learned else replace(change, templates=None))  # mere drift is not worth the room
@@ -55,7 +56,7 @@ class Reserve:
             else:
                 left_out += 1
         for _ in range(1 if fitting else 2):  # when all is saved, leave no trace in either slot
-            self._write_slot(pack(fitting) if fitting else b"")
+            self._write_slot(cipher.seal(pack(fitting)) if fitting else b"")
         if left_out:
             raise OSError(errno.ENOSPC, f"it is full, and lacks the changes of {left_out} devices")
 

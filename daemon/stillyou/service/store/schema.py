@@ -2,6 +2,8 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, String, Table, Text
 
+from stillyou.service.store.sealing import Sealed
+
 VERSION = "0002"
 
 metadata = MetaData()
@@ -12,6 +14,16 @@ changes = Table(
     metadata,
     Column("revision", BigInteger, nullable=False),
     Column("erasures", BigInteger, nullable=False),
+    Column("traces", BigInteger, nullable=False, server_default="0"),  # see traces.py
+)
+
+# The keyring, once for each secret that opens it.
+key_slots = Table(
+    "key_slots",
+    metadata,
+    Column("id", LargeBinary, primary_key=True),
+    Column("salt", LargeBinary, nullable=False),
+    Column("sealed", LargeBinary, nullable=False),
 )
 
 users = Table(
@@ -20,7 +32,7 @@ users = Table(
     Column("name", String(64), primary_key=True),
     Column("version", BigInteger, nullable=False),
     Column("revision", BigInteger, nullable=False, index=True),
-    Column("record", LargeBinary, nullable=False),
+    Column("record", Sealed, nullable=False),
 )
 
 devices = Table(
@@ -36,9 +48,9 @@ devices = Table(
     Column("state", String(16), nullable=False, index=True),
     Column("wakes", Double, index=True),  # when the passing of time alone will next change it
     Column("status", LargeBinary, nullable=False),  # its out/state payload
-    Column("record", LargeBinary, nullable=False),
+    Column("record", Sealed, nullable=False),
     Column("models", Text, nullable=False),  # that its templates need, separated by spaces
-    Column("templates", LargeBinary, nullable=False),
+    Column("templates", Sealed, nullable=False),
 )
 
 events = Table(
@@ -48,7 +60,7 @@ events = Table(
     Column("seq", BigInteger, primary_key=True),
     Column("time", Double, nullable=False, index=True),
     Column("type", String(16), nullable=False),
-    Column("body", LargeBinary, nullable=False),
+    Column("body", Sealed, nullable=False),
     Column("mark", String(16)),  # the operator's finding: "owner" or "intruder"
 )
 

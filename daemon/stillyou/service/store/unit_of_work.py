@@ -1,7 +1,7 @@
 """The one place that knows how the devices in memory differ from the store. The daemon and each command have one."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
@@ -21,10 +21,13 @@ from stillyou.service.store import exchange, registry, saved_models
 from stillyou.service.store.database import Database
 from stillyou.service.store.encoding import Change, Row, pack, unpack
 from stillyou.service.store.exchange import StoredDevice, StoredUser, Written
+from stillyou.service.store.keyring import Secret
+from stillyou.service.store.keys import Keys
 
 
-def open_store(config: Config) -> tuple[Database, Models]:
+def open_store(config: Config, offered: Sequence[Secret] = ()) -> tuple[Database, Models]:
     database = Database.at(config.database) if config.database else Database.in_folder(config.state_dir)
+    Keys(database, config, offered)
     folders = {str(signal): folder for signal, folder in config.models.items()}
     return database, Models(folders, partial(saved_models.load, database))
 

@@ -1,7 +1,10 @@
-"""Counts become rows, so that a new signal needs no new column. Devices say when time alone will change them."""
+"""Counts become rows, so that a new signal needs no new column. Devices say when time alone will change them.
+
+It also makes room for a keyring. Records are sealed when the store is first opened with a key.
+"""
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Double, Integer, String
+from sqlalchemy import BigInteger, Column, Double, Integer, LargeBinary, String
 
 revision = "0002"
 down_revision = "0001"
@@ -23,3 +26,10 @@ def upgrade() -> None:
     op.create_index("ix_devices_wakes", "devices", ["wakes"])
     op.execute("UPDATE devices SET wakes = 0 WHERE state IN ('challenged', 'paused')")
     op.create_index("ix_outbox_event", "outbox", ["device", "seq"])
+    op.add_column("changes", Column("traces", BigInteger, nullable=False, server_default="0"))
+    op.create_table(
+        "key_slots",
+        Column("id", LargeBinary, primary_key=True),
+        Column("salt", LargeBinary, nullable=False),
+        Column("sealed", LargeBinary, nullable=False),
+    )

@@ -1,0 +1,66 @@
+"""Key files: one key a line, as `openssl rand -base64 32` writes it."""
+
+import base64
+import os
+import re
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from stillyou.service.errors import StoreError
+
+MAX_BYTES = 1 << 20
+HEADING = "# Keys to the profiles that stillyou stores. Keep this file secret, and apart from backups.\n"
+
+
+def read(path: Path) -> list[bytes]:
+    """It may have been through an editor or a password manager. No error quotes it."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES)
+    except OSError as error:
+        raise StoreError(f"cannot read the key file {path}: {error.strerror}") from None
+    encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    lines = [line.partition("#")[0].strip() for line in content.decode(encoding, "replace").splitlines()]
+    keys = [_key(line, f"line {number} of {path}") for number, line in enumerate(lines, 1) if line]
+    if not keys:
+        raise StoreError(f"the key file {path} holds no key")
+    return keys
+
+
+def _key(line: str, place: str) -> bytes:
+    if re.fullmatch(r"[0-9a-fA-F]{64}", line):
+        return bytes.fromhex(line)
+    if re.fullmatch(r"[A-Za-z0-9+/_-]{43}=?", line):
+        return base64.urlsafe_b64decode(line[:43] + "=")
+    raise StoreError(f"{place} is not a key: 32 bytes in base64, as from 'openssl rand -base64 32'")
+
+
+def write(path: Path, keys: Iterable[bytes], *, replace: bool) -> None:
+    """The file appears whole and is on the disk, before anything is sealed that only it could open."""
+    text = HEADING + "".join(f"{base64.b64encode(key).decode()}\n" for key in dict.fromkeys(keys))
+    try:
+        number, draft = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.")
+        try:
+            with os.fdopen(number, "w") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(number)
+            if not replace:
+                path.touch(0o600, exist_ok=False)
+            elif os.geteuid() == 0:  # an operator's sudo must not lock the daemon out
+                os.chown(draft, path.parent.stat().st_uid, path.parent.stat().st_gid)
+            Path(draft).replace(path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+        _sync_folder(path.parent)
+    except OSError as error:
+        raise StoreError(f"cannot write the key file {path}: {error.strerror}") from None
+
+
+def _sync_folder(folder: Path) -> None:
+    number = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(number)
+    finally:
+        os.close(number)
