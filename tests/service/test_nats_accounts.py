@@ -77,7 +77,7 @@ async def test_a_device_may_publish_at_the_highest_qos_that_nats_has(tmp_path):
         broker, heard = msgspec.convert(nats.sections["broker"], BrokerSettings), []
         accounts.update(cluster, broker, PASSWORDS, ())
         await eventually(lambda: "Reloaded server configuration" in nats.log.read_text())
-        await (stream := Stream(cluster, broker)).connect(print)
+        await (stream := Stream(cluster, broker)).connect(print, bool)
         await stream.follow(partition_of("laptop"), 0, lambda *message: heard.append(message[:3]), print)
         async with device(nats.mqtt_port) as laptop:
             qos = 2 if version(nats.log.read_text()) >= (2, 10) else 1
