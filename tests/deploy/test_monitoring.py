@@ -3,14 +3,13 @@
 import json
 import re
 import subprocess
-from typing import get_args
 
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from rigs import ROOT, program
 from rigs.daemon import Daemon
-from stillyou.messages.events import EventType
+from stillyou.messages.events import DEVICE_EVENTS
 
 RULES = ROOT / "deploy/prometheus/rules.yaml"
 ALERTS = {rule["alert"]: rule["expr"] for rule in yaml.safe_load(RULES.read_text())["groups"][0]["rules"]}
@@ -91,7 +90,7 @@ def test_every_metric_and_label_that_is_named_exists_and_every_metric_is_documen
         for label, values in re.findall(r'(\w+)!?=~?"(.*?)"', matchers):
             assert label == "job" or set(values.split("|")) <= {labels[label] for labels in its}, (name, label)
     counted = {sample.labels["type"] for sample in samples if sample.name == "stillyou_events_total"}
-    assert counted == set(get_args(EventType))  # from zero, so that the dashboard shows the first of each
+    assert counted == set(DEVICE_EVENTS)  # from zero, so that the dashboard shows the first of each
     ours = {name for name in re.findall(r"# TYPE (stillyou_\w+)", scrape) if not name.endswith("_created")}
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/monitoring.md").read_text()))
     assert (ours | ALERTS.keys()) - documented == set()

@@ -35,6 +35,7 @@ CHANGING = {
     "PUT /v1/devices/{name}/events/2/mark": {"mark": "owner"},
     "POST /v1/users/{name}/reset": {},
     "GET /v1/users/{name}/export": None,
+    "GET /v1/audit": None,
     "DELETE /v1/devices/{name}": None,
     "DELETE /v1/users/{name}": None,
 }
@@ -184,7 +185,9 @@ def test_openapi_describes_every_route(daemon):
     validate(described)
     operations = [operation for path in described["paths"].values() for operation in path.values()]
     assert len(operations) == len(ROUTES)
-    assert all(operation["description"] and operation["security"] for operation in operations)
+    assert all(operation["description"] for operation in operations)
+    public = {operation["operationId"] for operation in operations if not operation["security"]}
+    assert public == {"join", "sso_available", "start_login", "sign_in_operator", "sign_in_person"}
 
 
 @pytest.mark.parametrize(

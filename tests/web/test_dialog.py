@@ -7,7 +7,7 @@ import pytest
 from rigs import program
 from rigs.hands import Person
 from rigs.pages import PHONE, authenticator, click, enter_pin, expect, set_up_passkey, shows
-from stillyou.messages.events import Challenge, DeviceState, Event, EventType
+from stillyou.messages.events import DEVICE_EVENTS, Challenge, DeviceState, Event
 
 PAGE = """<!doctype html><meta name=viewport content="width=device-width">
 <meta http-equiv=Content-Security-Policy content="style-src 'none'"><textarea></textarea>
@@ -116,7 +116,7 @@ def test_the_declarations_match_what_the_daemon_sends(admin, tmp_path):
         'watch({ token: async () => ({ name: "a", token: "b" }), dialog: true, secondFactor: "/code" }).claim(false);',
         "// @ts-expect-error",
         'watch({ token: "b" });',
-        f'const types: Record<DeviceEvent["type"], 0> = {every(EventType.__args__)};',
+        f'const types: Record<DeviceEvent["type"], 0> = {every(DEVICE_EVENTS)};',
         *(f"const all{name}: Record<keyof {name}, 0> = {every(it.__struct_fields__)};" for name, it in shapes.items()),
     ]
     (tmp_path / "stillyou.d.ts").write_bytes(admin.ok("GET /stillyou.d.ts"))

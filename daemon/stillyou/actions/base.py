@@ -5,12 +5,12 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, get_args
+from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
 
 from stillyou.messages.duration import Duration
-from stillyou.messages.events import DeviceState, Event, EventType, State
+from stillyou.messages.events import DEVICE_EVENTS, DeviceState, Event, EventType, State
 
 AT_ONCE = 16  # events that one integration sends at a time, each of a different device
 TEST_DEVICE = "stillyou.test"  # no real device's name has a dot
@@ -69,7 +69,7 @@ class Integration(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
     """An entry under `integrations:` in the config."""
 
     name: Name | None = None
-    events: EventTypes = get_args(EventType)
+    events: EventTypes = DEVICE_EVENTS
     unenforced: bool = False  # off wherever the receiver might lock something
     differences: bool = False
     timeout: Duration = Duration("10s")
@@ -87,7 +87,7 @@ class Integration(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
         raise NotImplementedError
 
     def wants(self, event: Event) -> bool:
-        return event.type in self.events and (event.enforce or self.unenforced)
+        return event.type in self.events and (event.enforce or self.unenforced or event.type == "audit")
 
     async def deliver(self, action: Action, event: Event, owner: Callable[[], Owner]) -> None:
         try:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from stillyou.actions.base import Action, Failed, Integration, Notice
+from stillyou.actions.base import Action, EventTypes, Failed, Integration, Notice
 from stillyou.messages.duration import Duration
+from stillyou.messages.events import DEVICE_EVENTS
 
 # A line is on the disk before it counts as delivered, and a pipe that nobody reads fails at once.
 APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_DSYNC | os.O_NONBLOCK
@@ -17,6 +18,7 @@ APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_DSYNC | os.O_NONBLOCK
 
 class JsonLines(Integration, frozen=True, kw_only=True, tag="json_lines"):
     file: Path
+    events: EventTypes = (*DEVICE_EVENTS, "audit")
     unenforced: bool = True
     expires: Duration = Duration("7d")
 

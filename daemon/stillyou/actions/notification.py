@@ -16,6 +16,7 @@ HEADLINES = {
     "cleared": ("is cleared", "success"),
     "paused": ("is paused", "info"),
     "silent": ("has gone silent", "warning"),
+    "audit": "was audited",
     "learned": ("has learned something new of its owner", "info"),
 }
 

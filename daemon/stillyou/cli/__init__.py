@@ -16,6 +16,8 @@ from stillyou.cli import (
     integrations,
     key,
     lab,
+    people,
+    report,
     serve,
     store,
     train,
@@ -29,6 +31,7 @@ from stillyou.verifiers.model import BadModel
 EXTRAS = {
     "cluster": ("bcrypt", "nats", "psycopg"),
     "lab": ("matplotlib", "pandas", "pyarrow", "sklearn"),
+    "oidc": ("authlib", "requests"),
     "train": ("onnx", "torch"),
 }
 
@@ -36,19 +39,23 @@ EXTRAS = {
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 PANELS: dict[str, list[Any]] = {
     "Run": [demo.demo, serve.serve, web.console, install.install, install.uninstall, doctor.doctor],
-    "Manage": [store.backup, store.restore, store.nats_accounts],
-    "Measure": [lab.replay, lab.evaluate, lab.report],
+    "Manage": [store.backup, store.restore, store.nats_accounts, people.audit],
+    "Measure": [lab.replay, lab.evaluate, report.report],
 }
 for panel, commands in PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
 device.app.command()(web.link)
+user.app.command("import")(people.import_)
+user.app.command()(people.invite)
+user.app.command()(people.link)
 app.add_typer(agent.app, name="agent", rich_help_panel="Run")
 app.add_typer(train.app, name="train", rich_help_panel="Measure")
 app.add_typer(explain.app, name="explain", rich_help_panel="Measure")
 app.add_typer(device.app, name="device", rich_help_panel="Manage")
 app.add_typer(user.app, name="user", rich_help_panel="Manage")
 app.add_typer(key.app, name="key", rich_help_panel="Manage")
+app.add_typer(people.workstation, name="workstation", rich_help_panel="Manage")
 app.add_typer(web.token, name="token", rich_help_panel="Manage")
 app.add_typer(integrations.app, name="integration", rich_help_panel="Manage")
 

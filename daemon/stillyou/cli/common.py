@@ -1,7 +1,9 @@
 """Options and output that several commands share."""
 
+import getpass
 import os
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,8 +17,18 @@ if TYPE_CHECKING:
     from stillyou.service.operator import Operator
     from stillyou.service.views import TemplateView
 
+_command: ContextVar[typer.Context] = ContextVar("command")
+
+
+def _note_command(context: typer.Context, config: Path | None) -> Path | None:
+    """Every command that can open the store has this option, which is how `operator` learns what to audit."""
+    _command.set(context)
+    return config
+
+
 ConfigFile = Annotated[
-    Path | None, typer.Option("--config", metavar="FILE", envvar="STILLYOU_CONFIG", help="The YAML config.")
+    Path | None,
+    typer.Option("--config", metavar="FILE", envvar="STILLYOU_CONFIG", help="The YAML config.", callback=_note_command),
 ]
 StateDir = Annotated[
     Path | None, typer.Option(metavar="DIR", envvar="STILLYOU_STATE_DIR", help="The daemon's state folder.")
@@ -32,14 +44,35 @@ def duration(text: str) -> float:
 
 
 def operator(config: Path | None, state_dir: Path | None) -> "Operator":
+    """Open the store. The command goes into the audit trail, with its outcome."""
+    from stillyou.service import audit
     from stillyou.service.config import load_as_served
     from stillyou.service.operator import Operator
     from stillyou.service.store.database import FILE
+    from stillyou.service.store.trail import Operation
 
     settings = load_as_served(config, state_dir)
     if not settings.database and not os.access(settings.state_dir / FILE, os.F_OK):
         typer.echo(f"stillyou: starting a new store in {settings.state_dir}", err=True)
-    return Operator(settings)
+    acting, command = Operator(settings), _command.get()
+    operation = Operation(f"cli:{_login()}", command.command_path.removeprefix(f"{command.find_root().info_name} "))
+    command.meta["operation"] = audit.describe(operation, command.params)
+    command.with_resource(audit.recorded(acting.database, operation))
+    return acting
+
+
+def about(users: Iterable[str] = (), devices: Iterable[str] = ()) -> None:
+    """For the audit trail: whom the command has turned out to be about, beyond those that its arguments name."""
+    operation = _command.get().meta["operation"]
+    operation.users.update(users)
+    operation.devices.update(devices)
+
+
+def _login() -> str:
+    try:
+        return ascii(os.environ.get("SUDO_USER") or getpass.getuser())[1:-1]
+    except (KeyError, OSError):  # a container's account may have no name
+        return str(os.getuid())
 
 
 def print_json(items: Iterable[Any]) -> None:

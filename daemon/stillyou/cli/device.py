@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -10,6 +10,7 @@ from stillyou.cli.common import (
     AsJson,
     ConfigFile,
     StateDir,
+    about,
     duration,
     operator,
     print_json,
@@ -17,6 +18,7 @@ from stillyou.cli.common import (
     print_templates,
 )
 from stillyou.decision.records import DeviceKind
+from stillyou.service.errors import NotFound
 
 if TYPE_CHECKING:
     from stillyou.service.operator import Registration
@@ -41,7 +43,9 @@ def add(
     state_dir: StateDir = None,
 ) -> None:
     """Register devices, and print their passwords this once."""
-    _print_logins(operator(config, state_dir).add(names, user, kind, monitor), as_json)
+    logins = operator(config, state_dir).add(names, user, kind, monitor)
+    about(devices=[login.device for login in logins])
+    _print_logins(logins, as_json)
 
 
 @app.command()
@@ -76,8 +80,10 @@ def list_(as_json: AsJson = False, config: ConfigFile = None, state_dir: StateDi
     if as_json:
         print_json(devices)
         return
-    rows = ((d.device, d.user, d.kind, *_standing(d), f"{d.progress:.0%}", d.enforce, d.last_seen) for d in devices)
-    header = "DEVICE", "USER", "KIND", "STATE", "TRUST", "ENROLLED", "ENFORCED", "LAST SEEN"
+    rows = (
+        (d.device, d.user, d.kind, *_standing(d), f"{d.progress:.0%}", d.enforce, d.last_seen, d.label) for d in devices
+    )
+    header = "DEVICE", "USER", "KIND", "STATE", "TRUST", "ENROLLED", "ENFORCED", "LAST SEEN", "LABEL"
     print_table(header, rows, "No devices yet. Add one with: stillyou device add NAME")
 
 
@@ -97,7 +103,7 @@ def show(name: str, as_json: AsJson = False, config: ConfigFile = None, state_di
     if as_json:
         print_json([device])
         return
-    names = "device user kind state trust progress enforce unscorable teaching"
+    names = "device label user kind state trust progress enforce unscorable teaching"
     names += " last_seen last_evidence verified_at rejected_at paused_until"
     facts = {name.replace("_", " "): getattr(device, name) for name in names.split()}
     facts["state"], facts["trust"] = _standing(device)
@@ -183,11 +189,31 @@ def monitor(
 
     acting = operator(config, state_dir)
     acting.set_monitor(name, on)
-    if on or views.show_device(acting.database, name, events=0).enforce:
+    if (device := views.show_device(acting.database, name, events=0)).enforce or on:
         print(f"{name}: monitor mode is {'on' if on else 'off'}")
     else:
-        why = "policy.monitor is on for all devices" if acting.config.policy.monitor else "a phone only alerts"
+        why = (
+            "a phone only alerts"
+            if device.kind == "phone" or not any(acting.config.policy.monitors)
+            else "policy.monitor is on for it"
+        )
         print(f"{name}: its own monitor mode is off, but nothing is enforced, since {why}")
+
+
+@app.command()
+def mark(
+    name: str,
+    seq: Annotated[int, typer.Argument(min=1, max=10**15, help="The alarm's number, as `report --people` gives it.")],
+    mark: Annotated[Literal["owner", "intruder", "none"], typer.Argument(help="Who was at the device.")],
+    config: ConfigFile = None,
+    state_dir: StateDir = None,
+) -> None:
+    """Record for the report who set an alarm off. It counts for the whole incident, and changes no profile."""
+    from stillyou.service.store import history
+
+    if not history.mark(operator(config, state_dir).database, name, seq, None if mark == "none" else mark):
+        raise NotFound(f"the device {name} has no alarm {seq}")
+    print(f"{name}: alarm {seq} is marked {mark}")
 
 
 @app.command()

@@ -12,6 +12,7 @@ from stillyou.service.errors import NotFound
 
 if TYPE_CHECKING:
     from stillyou.actions.base import Integration
+    from stillyou.service.config import Config
 
 app = typer.Typer(no_args_is_help=True, help="See and test the integrations in the config.")
 
@@ -44,7 +45,8 @@ def test(
 
     if event_type not in get_args(EventType):
         raise typer.BadParameter(f"choose one of {', '.join(get_args(EventType))}", param_hint="--type")
-    known = load_as_served(config, state_dir).integrations
+    settings = load_as_served(config, state_dir)
+    known = settings.integrations
     if unknown := set(names or ()).difference(each.label for each in known):
         raise NotFound(f"the config has no integration {min(unknown)!r}")
     if not (chosen := [each for each in known if not names or each.label in names]):
@@ -56,7 +58,27 @@ def test(
     failures = asyncio.run(try_all())
     for integration, failure in zip(chosen, failures, strict=True):
         print(f"{integration.label}: {f'failed: {failure}' if failure else 'delivered'}")
+    deaf = [each.label for each in chosen if not each.unenforced and set(each.events) != {"audit"}]
+    if deaf and (monitored := _monitored(settings)):
+        typer.echo(f"Monitor mode keeps the real events of {monitored} from {', '.join(deaf)}.", err=True)
     raise typer.Exit(int(any(failures)))
+
+
+def _monitored(settings: "Config") -> str | None:
+    """Whose devices are not enforced, in words."""
+    from stillyou.service.store import people
+    from stillyou.service.store.database import FILE
+    from stillyou.service.store.unit_of_work import open_store
+
+    policy = settings.policy
+    groups = ", ".join(name for name, its in policy.by_group.items() if its.monitor != policy.monitor)
+    if policy.monitor:
+        return f"all devices outside the groups {groups}" if groups else "all devices"
+    count = 0
+    if settings.database or (settings.state_dir / FILE).exists():
+        everyone = people.everyone(open_store(settings)[0])
+        count = sum(device.record.monitor for member in everyone for device in member.devices)
+    return " and ".join(filter(None, [groups and f"the groups {groups}", (count and f"{count} devices") or ""])) or None
 
 
 async def _try(integration: "Integration", event_type: EventType) -> str | None:

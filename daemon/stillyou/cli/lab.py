@@ -1,4 +1,4 @@
-"""`stillyou replay`, `evaluate` and `report`."""
+"""`stillyou replay` and `evaluate`."""
 
 from collections.abc import Iterable
 from datetime import timedelta
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from stillyou.cli.common import AsJson, ConfigFile, StateDir, duration, operator, print_json, print_table
+from stillyou.cli.common import AsJson, print_json, print_table
 from stillyou.decision.core import Core
 from stillyou.decision.models import Models
 from stillyou.decision.policy import Policy, Sensitivity
@@ -30,7 +30,6 @@ Unit = Annotated[TimeUnit | None, typer.Option(help="Of the times whose heading 
 Codes = Annotated[Numbering | None, typer.Option(help="What numbers for keys stand for. By default, keycode.")]
 
 SHOWN_CHANGE = 0.1  # of trust
-LISTED = 10
 
 
 def models(**folders: Path | None) -> Models:
@@ -167,44 +166,3 @@ def _is_evaluation(path: Path) -> bool:
         return "evaluations" in msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw])
     except (OSError, msgspec.DecodeError):
         return False
-
-
-def report(
-    last: Annotated[
-        float | None,
-        typer.Option(parser=duration, metavar="TIME", help="Such as 14d. By default, as long as events are kept."),
-    ] = None,
-    as_json: AsJson = False,
-    config: ConfigFile = None,
-    state_dir: StateDir = None,
-) -> None:
-    """Show how often a deployment has bothered its owners, from its stored counts and events."""
-    from stillyou.service import clock
-    from stillyou.service.report import report
-
-    acting = operator(config, state_dir)
-    found = report(acting.database, clock.now() - (last or acting.config.keep_events))
-    if as_json:
-        print_json([found])
-        return
-    if not (people := found.people):
-        print(f"Nothing was scored in this time. Users who are enrolling or idle: {len(found.unjudged_users)}.")
-        return
-    keys, windows, days, alarms, owners, intruders = (
-        sum(getattr(person, name) for person in people)
-        for name in ("keys", "motion_windows", "days", "alarms", "marked_owner", "marked_intruder")
-    )
-    bothered = [person for person in people if person.false_alarms]
-    facts = {
-        "days (UTC)": f"{found.first_day} to {found.last_day}",
-        "users": f"{len(people)} scored, {len(bothered)} bothered, {len(found.unjudged_users)} enrolling or idle",
-        "scored": f"{keys:,} keys and {windows:,} motion windows, in {days / 7:,.1f} person-weeks",
-        "alarms": f"{alarms}, of which {intruders} marked intruder and {owners} marked owner",
-        "false alarms per 10,000 keys": found.false_alarms_per_10k_keys,
-        "false alarms per person-week": found.false_alarms_per_person_week,
-        "  of those, marked owner": found.marked_owner_per_person_week,
-    }
-    print_table((), facts.items())
-    print("\nAn alarm counts as false unless it is marked intruder. Brackets hold 95 % intervals.\n")
-    rows = ((p.user, p.false_alarms, p.marked_owner, f"{p.keys:,}", p.days) for p in bothered[:LISTED])
-    print_table(("MOST BOTHERED", "FALSE ALARMS", "MARKED OWNER", "KEYS", "DAYS"), rows, "Nobody was bothered.")

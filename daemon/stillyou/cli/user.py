@@ -24,8 +24,12 @@ def list_(as_json: AsJson = False, config: ConfigFile = None, state_dir: StateDi
     if as_json:
         print_json(users)
         return
-    rows = ((user.user, user.devices, user.methods, user.subject) for user in users)
-    print_table(("USER", "DEVICES", "METHODS", "SUBJECT"), rows, "No users yet. Each comes with their first device.")
+    rows = ((user.user, user.devices, user.methods, user.subject, user.group, user.label) for user in users)
+    print_table(
+        ("USER", "DEVICES", "METHODS", "SUBJECT", "GROUP", "NAME"),
+        rows,
+        "No users yet. Add them with: stillyou user import FILE",
+    )
 
 
 @app.command()

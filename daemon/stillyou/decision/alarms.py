@@ -1,5 +1,6 @@
 """From doubt to a challenge, and from a challenge to a lock."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -8,11 +9,15 @@ from msgspec import UNSET, UnsetType
 from stillyou.decision import evidence, learning
 from stillyou.decision.batch import Heard, Opinion
 from stillyou.decision.device import Device
+from stillyou.decision.policy import THRESHOLDS
 from stillyou.decision.windows import mean_summary
 
 # A challenge ends in a lock before its time when the hops since the alarm, judged by themselves, are...
 OVERWHELMING, FEWEST_TO_LOCK = 1.2, 2  # this many times the threshold, and at least this many; or
 PERSISTENT = 6.0  # over the threshold this often
+
+INCIDENT_GAP = 900.0  # seconds: alarms that follow each other sooner, with no verification between, are one incident
+LOWEST = min(THRESHOLDS.values())
 
 
 def weigh(heard: Heard, opinion: Opinion, doubt: float, guards: bool) -> None:
@@ -25,6 +30,8 @@ def weigh(heard: Heard, opinion: Opinion, doubt: float, guards: bool) -> None:
     if (guards and not record.challenge) or doubt > record.doubts.get(signal, (0.0, now))[0]:
         record.doubts[signal] = doubt, now
     device.note_doubt(now, fused := evidence.fuse(record.doubts))
+    if fused >= LOWEST:
+        _count_incidents(device, now, fused)
     if not record.challenge:
         if fused >= device.threshold:
             doubters = [signal] if doubt >= device.threshold else evidence.doubters(record.doubts)
@@ -32,6 +39,20 @@ def weigh(heard: Heard, opinion: Opinion, doubt: float, guards: bool) -> None:
     elif doubt >= device.threshold:
         overwhelming = doubt >= OVERWHELMING * device.threshold and opinion.window.hops >= FEWEST_TO_LOCK
         press(device, now, PERSISTENT if overwhelming else heard.hop.weight, *evidence.mismatch([signal]))
+
+
+def _count_incidents(device: Device, now: float, doubt: float) -> None:
+    """For the report: how many incidents each sensitivity would have had."""
+    for sensitivity, threshold in THRESHOLDS.items():
+        if doubt >= threshold:
+            if device.reached.get(sensitivity, -math.inf) <= max(now - INCIDENT_GAP, device.record.verified_at or 0.0):
+                device.tally[incidents_at(sensitivity)] += 1
+            device.reached[sensitivity] = now
+
+
+def incidents_at(sensitivity: str) -> str:
+    """The name of that count."""
+    return f"incidents_{sensitivity}"
 
 
 def challenge(device: Device, now: float, doubters: Collection[str], reason: str, detail: str, **extras: Any) -> None:

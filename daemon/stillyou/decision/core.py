@@ -78,7 +78,7 @@ class Core:
     def set_policy(self, policy: Policy) -> None:
         self.policy = policy
         for device in self.devices.values():
-            device.policy, self.journal.touched[device] = policy, None
+            device.site_policy, self.journal.touched[device] = policy, None
             device.watch()
 
     def receive(self, device: Device, kind: str, payload: Payload, now: float) -> answers.Attempt | None:
@@ -139,7 +139,7 @@ class Core:
         """After an outage, give each open challenge its full time again."""
         for device in self.journal.waiting if devices is None else devices:
             if (challenge := device.record.challenge) and challenge.expires is not None:
-                challenge.expires = now + self.policy.answer_within
+                challenge.expires = now + device.policy.answer_within
                 self.journal.urgent.add(device)
 
     def shift_deadlines(self, step: float) -> None:
@@ -178,7 +178,7 @@ class Core:
         else:
             if seconds := decode(payload, Pause).seconds:
                 authority.require_fresh_proof(device, now, kind)
-            authority.pause(device, now, seconds, "owner", self.policy.max_owner_pause)
+            authority.pause(device, now, seconds, "owner", device.policy.max_owner_pause)
         return None
 
 

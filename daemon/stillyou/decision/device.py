@@ -23,11 +23,12 @@ STAYS, STAYS_UNSETTLED = 900.0, 86_400.0  # idle seconds until a device may leav
 
 class Device:
     def __init__(self, record: DeviceRecord, user: User, policy: Policy, journal: Journal) -> None:
-        self.record, self.user, self.policy, self.journal = record, user, policy, journal
+        self.record, self.user, self.site_policy, self.journal = record, user, policy, journal
         self.cutters: dict[str, Cutter] = {}
         self.windows: Windows = {}
         self.trails: defaultdict[tuple[str, str], Trail] = defaultdict(Trail)  # by signal and context
         self.familiar_at: dict[str, float] = {}  # for each signal whose last hop was surely the owner's, its time
+        self.reached: dict[str, float] = {}  # for each sensitivity, when doubt was last over its threshold
         self.recent = Recent()
         self.timeline = array("d")  # time, doubt, time, doubt, ...
         self.tally: Counter[str] = Counter()  # unsaved counts of each signal's judged input, and of "alarms"
@@ -56,12 +57,13 @@ class Device:
         self.user.set_templates({**self.user.templates, self.name: templates})
 
     @property
-    def only_alerts(self) -> bool:
-        return self.record.kind == "phone" or self.record.app_only
+    def policy(self) -> Policy:
+        """That of its user's group."""
+        return self.site_policy.of(self.user.record.group)
 
     @property
     def enforce(self) -> bool:
-        return not (self.policy.monitor or self.record.monitor or self.only_alerts)
+        return self.policy.enforces(self.record)
 
     @property
     def threshold(self) -> float:
@@ -206,7 +208,7 @@ class Device:
 
     def condemn(self, now: float, reason: str, detail: str) -> None:
         """Lock. Where nothing is enforced the alarm ends here; a phone, which cannot answer, only alerts."""
-        if not self.only_alerts:
+        if not self.record.only_alerts:
             self.move("condemn", now, reason, detail)
         if not self.enforce:
             self._dismiss(now)

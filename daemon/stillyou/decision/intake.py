@@ -82,6 +82,8 @@ def note_status(device: Device, status: Status, now: float) -> None:
         record.screen_locked = status.locked
     if status.locked or not status.online:  # the sitting is over: nobody knows who will be there next
         record.teaching = record.machine_excused = record.proved_at = None
+    record.went_silent &= not status.online
     if was_online and not status.online and status.reason not in ORDINARY_EXITS:
+        record.went_silent = True
         reason = status.reason if status.reason in FAILURES else "connection_lost"
         device.emit("silent", now, reason, FAILURES[reason])

@@ -15,7 +15,7 @@ S = TypeVar("S", bound=Struct)
 ALARMS = {"reauth": "challenged", "lock": "locked"}  # an event, and the state that it announces
 MOVES = (*ALARMS, "enrolled", "cleared", "paused")
 STANDING = ("state", "challenge", "paused_until", "before_pause")  # these make sense only together
-PRESENCE = ("last_seen", "last_number", "online", "app_only")  # only the process that hears the device knows these
+PRESENCE = ("last_seen", "last_number", "online", "went_silent", "app_only")  # known where it is heard
 
 
 def fields(base: S, mine: S, theirs: S) -> S:

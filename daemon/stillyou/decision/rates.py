@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 from msgspec import Struct
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 RESAMPLES = 1000
 Z = 1.96
+MANY = 1000  # people, beyond whom resampling is slow, and gives what the normal approximation does
 
 
 class Estimate(Struct, frozen=True):
@@ -33,6 +35,11 @@ def resamples(people: int) -> Iterator[NDArray[np.intp]]:
     return (np.bincount(random.integers(people, size=people), minlength=people) for _ in range(RESAMPLES))
 
 
+@lru_cache(1)
+def _resampled(people: int) -> NDArray[np.float64]:
+    return np.array([*resamples(people)], float)
+
+
 def rate(counts: ArrayLike, exposures: ArrayLike) -> Estimate | None:
     """The sum of people's counts over the sum of their exposures.
 
@@ -43,8 +50,13 @@ def rate(counts: ArrayLike, exposures: ArrayLike) -> Estimate | None:
     count, exposure = np.asarray(counts, float)[exposure > 0], exposure[exposure > 0]
     if not len(count):
         return None
-    low, high = np.quantile([drawn @ count / (drawn @ exposure) for drawn in resamples(len(count))], [0.025, 0.975])
     total, whole = count.sum(), exposure.sum()
+    if len(count) > MANY:
+        spread = Z * np.linalg.norm(count - total / whole * exposure)
+        low, high = max(0.0, total - spread) / whole, (total + spread) / whole
+    else:
+        draws = _resampled(len(count))
+        low, high = np.quantile(draws @ count / (draws @ exposure), [0.025, 0.975])
     return Estimate.of(total / whole, min(low, _byar(total, -Z) / whole), max(high, _byar(total + 1, Z) / whole))
 
 

@@ -104,6 +104,8 @@ class OpenChallenge(Struct):
 class DeviceRecord(Struct, kw_only=True):
     name: str
     user: str
+    label: str | None = None  # what the machine calls itself
+    workstation: str | None = None  # the shared computer on which it stands for one login
     kind: DeviceKind = "generic"
     monitor: bool = False
     app_only: bool = False  # all that it ever sent came from an app that cannot answer
@@ -124,10 +126,13 @@ class DeviceRecord(Struct, kw_only=True):
     last_evidence: float | None = None
     last_seen: float | None = None
     online: bool = True
+    went_silent: bool = False  # it is offline, and gave no ordinary reason
+    missed_at: float = 0.0  # when it was last reported for staying away
     screen_locked: bool = False
     unjudged: dict[str, Unjudged] = field(default_factory=dict)  # by signal
     last_number: int | None = None  # the `seq` that the device gave its last message
     position: int = 0  # in a cluster, the stream's time stamp on its last message
+    weak_alarms: tuple[float, ...] = ()  # when a weak signal last raised one by itself
     machine_keys: tuple[float, float] = (0.0, 0.0)  # how many lately, and when
     machine_excused: Sitting | None = None  # the owner has answered for machine typing
 
@@ -137,6 +142,10 @@ class DeviceRecord(Struct, kw_only=True):
         return self.kind in ("agent", "guard")
 
     @property
+    def only_alerts(self) -> bool:
+        return self.kind == "phone" or self.app_only
+
+    @property
     def unscorable(self) -> str | None:
         """Why the latest input of some signal could not be judged."""
         return next((each.why for each in self.unjudged.values() if each.why), None)
@@ -144,6 +153,10 @@ class DeviceRecord(Struct, kw_only=True):
 
 class UserRecord(Struct, kw_only=True):
     name: str
+    label: str | None = None  # these four are from a directory
+    email: str | None = None
+    login: str | None = None
+    group: str | None = None
     subject: str | None = None  # at an identity provider
     founder: str | None = None  # the one device on which enrolment is open
     methods: dict[str, bytes] = field(default_factory=dict)  # credentials for answers

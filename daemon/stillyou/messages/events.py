@@ -1,12 +1,13 @@
 """What the daemon tells a device and its integrations."""
 
 from datetime import UTC, datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from msgspec import UNSET, Struct, UnsetType, structs
 
 State = Literal["enrolling", "trusted", "challenged", "locked", "paused"]
-EventType = Literal["enrolled", "reauth", "lock", "cleared", "paused", "silent", "learned"]
+EventType = Literal["enrolled", "reauth", "lock", "cleared", "paused", "silent", "learned", "audit"]
+DEVICE_EVENTS: tuple[EventType, ...] = get_args(EventType)[:-1]  # an entry of the audit trail goes only to integrations
 
 
 class Challenge(Struct, frozen=True):

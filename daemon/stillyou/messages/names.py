@@ -8,6 +8,7 @@ from itertools import count
 from stillyou.messages.wire import BadMessage
 
 NAME = re.compile(r"[a-z0-9_-]{1,64}")
+HOST_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,55}")  # which a device may be given, and keeps as its label
 
 
 def check_names(*names: str) -> None:

@@ -18,6 +18,7 @@ from stillyou.service.cluster.settings import ClusterSettings
 from stillyou.service.errors import Problem
 from stillyou.service.http.settings import HttpSettings
 from stillyou.service.mqtt.settings import BrokerSettings
+from stillyou.service.people.settings import OidcSettings
 from stillyou.verifiers.signals import SIGNALS
 
 DEFAULT_FILES = (platformdirs.user_config_path("stillyou") / "config.yaml", Path("/etc/stillyou/config.yaml"))
@@ -32,10 +33,12 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     broker: BrokerSettings = BrokerSettings()
     cluster: ClusterSettings | None = None
     http: HttpSettings = HttpSettings()
+    oidc: OidcSettings | None = None
     policy: Policy = Policy()
     integrations: tuple[AnyIntegration, ...] = ()
     models: dict[Literal[tuple(SIGNALS)], Path] = {}  # type: ignore[valid-type]
     keep_events: Duration = Duration("30d")
+    keep_audit: Duration = Duration("365d")
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     def __post_init__(self) -> None:

@@ -17,7 +17,7 @@ from msgspec import structs
 from stillyou.decision.core import Core
 from stillyou.messages.events import Event
 from stillyou.messages.wire import BadMessage
-from stillyou.service import clock, logs, systemd
+from stillyou.service import audit, clock, logs, systemd
 from stillyou.service.config import Config
 from stillyou.service.deadlines import Deadlines
 from stillyou.service.deliveries import Deliveries
@@ -26,6 +26,7 @@ from stillyou.service.housekeeping import Housekeeping
 from stillyou.service.http.server import listening
 from stillyou.service.metrics import Metrics
 from stillyou.service.mqtt.topics import DeviceTopics
+from stillyou.service.operator import Operator
 from stillyou.service.pipeline import UNKNOWN_DEVICE, Pipeline
 from stillyou.service.publisher import Publisher
 from stillyou.service.store import lookup, registry, saved_models
@@ -33,17 +34,20 @@ from stillyou.service.store.database import FILE, check, private_folder
 from stillyou.service.store.leases import Leases
 from stillyou.service.store.partitions import Assignment
 from stillyou.service.store.reserve import Reserve
+from stillyou.service.store.trail import Operation
 from stillyou.service.store.unit_of_work import UnitOfWork, open_store
 from stillyou.service.store_sync import StoreSync
+from stillyou.service.sweep import Sweep
 from stillyou.service.vouching import Vouching
 from stillyou.verifiers.signals import SIGNALS
 
 if TYPE_CHECKING:
     from stillyou.service.cluster.worker import Worker
+    from stillyou.service.people.provider import Provider
 
 log = logging.getLogger(__name__)
 
-RELOADABLE = ("policy", "integrations", "keep_events", "log_level")
+RELOADABLE = ("policy", "integrations", "keep_events", "keep_audit", "log_level")
 LAST_WORDS = 2.0  # seconds, at a stop, to judge what has arrived; and again to tell of it
 
 
@@ -55,6 +59,14 @@ def sole_use(state_dir: Path) -> Iterator[None]:
         except BlockingIOError:
             raise Problem(f"a daemon is already running on {state_dir}") from None
         yield
+
+
+def _provider(config: Config) -> "Provider | None":
+    if not config.oidc:
+        return None
+    from stillyou.service.people.provider import Provider
+
+    return Provider(config.oidc)
 
 
 class Daemon:
@@ -78,8 +90,15 @@ class Daemon:
         self.pipeline = pipeline = Pipeline(store, self.assignment, self.metrics)
         self._deadlines = Deadlines(store, pipeline, self.assignment)
         self._housekeeping = Housekeeping(store, pipeline.inbox, self.assignment, lambda: self.config.keep_events)
+        self._operator = Operator(config)
+        self._sweep = Sweep(self._operator, lambda: self.config, self.assignment.leads)
+        self.provider = _provider(config)
         self.deliveries = Deliveries(
-            self.database, self.metrics, config.integrations, self.assignment.leads, lambda: self.config.policy.monitor
+            self.database,
+            self.metrics,
+            config.integrations,
+            self.assignment.leads,
+            lambda: all(self.config.policy.monitors),
         )
         store.listeners.append(self.deliveries.hear)
         self.metrics.gauge("stillyou_broker_connected", "1 while subscribed", lambda: self.ready)
@@ -99,7 +118,13 @@ class Daemon:
         for number, handler in {signal.SIGTERM: stop.set, signal.SIGINT: stop.set, signal.SIGHUP: self.reload}.items():
             loop.add_signal_handler(number, handler)
         async with AsyncExitStack() as stack:
-            for close in (self.database.close, self._reserve.close, self.store.close, self.pipeline.close):
+            for close in (
+                self.database.close,
+                self._operator.database.close,
+                self._reserve.close,
+                self.store.close,
+                self.pipeline.close,
+            ):
                 stack.callback(close)
             stack.push_async_callback(self.deliveries.close)
             shared_clock = stack.enter_context(clock.shared(self.config.state_dir))
@@ -107,7 +132,7 @@ class Daemon:
             self.store.resume()
             await stack.enter_async_context(listening(self))
             parts = [topics.run(), self.pipeline.run(), self.store.run(), publisher.speak(), publisher.recall()]
-            parts += [self.deliveries.run(), self._housekeeping.run(), self._keep_time(shared_clock)]
+            parts += [self.deliveries.run(), self._housekeeping.run(), self._sweep.run(), self._keep_time(shared_clock)]
             parts.append(self._deadlines.run(partial(self._hear_out, topics)))
             if self._worker:
                 stack.push_async_callback(self._worker.leave)
@@ -201,10 +226,15 @@ class Daemon:
 
     def _apply(self, wanted: Config) -> None:
         self.deliveries.configure(wanted.integrations)  # first, since it may refuse
+        before = self.config
         self.config = config = structs.replace(self.config, **{name: getattr(wanted, name) for name in RELOADABLE})
         logs.configure(config.log_level)
         self.store.core.set_policy(config.policy)
         self._housekeeping.due.set()
+        self._sweep.due.set()
+        if changed := [name for name in RELOADABLE if getattr(config, name) != getattr(before, name)]:
+            reload = Operation("daemon", "config reload", details={"changed": ",".join(changed)})
+            asyncio.get_running_loop().run_in_executor(None, audit.record, self._operator.database, reload, "done")
         log.info("the config was reloaded")
         for name in Config.__struct_fields__:
             if getattr(wanted, name) != getattr(config, name):

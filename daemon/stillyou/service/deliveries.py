@@ -125,15 +125,15 @@ class Deliveries:
             await asyncio.to_thread(queues.make_due, database)
             self._started, self._orphans_due = couriers is self._couriers, 0.0
         outcomes = {name: list(courier.outcomes) for name, courier in couriers.items()}
-        wants = {name: courier.settings.wants for name, courier in couriers.items()}
-        new, heads = await asyncio.to_thread(queues.turn, database, outcomes, wants, now, HEADS)
+        integrations = [courier.settings for courier in couriers.values()]
+        new, more, heads = await asyncio.to_thread(queues.turn, database, outcomes, integrations, now, HEADS)
         for name, courier in couriers.items():
             courier.settled(len(outcomes[name]))
             if name in self._couriers and self._leading():
                 courier.take(heads[name], now, self._monitoring())
         if new and self._mirrors:
             self._changed.update(event.device for event in new)
-        if len(new) == queues.SORTED_AT_ONCE or self._changed:
+        if more or self._changed:
             self._wake.set()
         if now > self._orphans_due:
             await asyncio.to_thread(self._tend_orphans, now)

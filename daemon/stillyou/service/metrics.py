@@ -3,14 +3,13 @@
 from collections import Counter as Tally
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from stillyou.decision.core import KINDS
-from stillyou.messages.events import EventType
+from stillyou.messages.events import DEVICE_EVENTS
 from stillyou.messages.wire import BadMessage
 from stillyou.service.errors import StoreError
 from stillyou.service.store import history, lookup
@@ -29,7 +28,7 @@ class Metrics(Collector):
         registry.register(self)
         ProcessCollector(registry=registry)
         self.events = Counter("stillyou_events", "Events published", ["type"], registry=registry)
-        for event in get_args(EventType):
+        for event in DEVICE_EVENTS:
             self.events.labels(event)
         self.failures = Counter("stillyou_failures", "Errors within the daemon", registry=registry)
         self.missed = Counter("stillyou_missed_messages", "Gaps in the numbers of messages", registry=registry)

@@ -10,7 +10,7 @@ from stillyou.decision.device import Device
 from stillyou.decision.profiles import User
 from stillyou.decision.records import DeviceKind
 from stillyou.messages.events import Event
-from stillyou.messages.names import check_names
+from stillyou.messages.names import HOST_NAME, NAME, check_names, names_for
 from stillyou.messages.wire import BadMessage
 from stillyou.service import clock
 from stillyou.service.config import Config
@@ -44,31 +44,42 @@ class Operator:
         return clock.of_daemon(self.config.state_dir)
 
     def add(
-        self, names: Sequence[str], user: str | None = None, kind: DeviceKind = "generic", monitor: bool = False
+        self,
+        labels: Sequence[str],
+        user: str | None = None,
+        kind: DeviceKind = "generic",
+        monitor: bool = False,
+        prepare: Callable[[Device], None] = lambda _: None,
     ) -> list[Registration]:
         """Register devices, all or none. Their passwords are shown here once, and never stored."""
+        names = [
+            next(names_for(label)) if HOST_NAME.fullmatch(label) and not NAME.fullmatch(label) else label
+            for label in labels
+        ]
         check_names(*names, *([] if user is None else [user]))
         if len(set(names)) < len(names):
             raise BadMessage("bad_name", "a name is given twice")
         for _ in range(TRIES):
-            work, passwords = self.unit_of_work(), {}
-            for name in names:
+            work, passwords, known = self.unit_of_work(), dict[Device, str](), False
+            for name, label in zip(names, labels, strict=True):
                 work.device(name)
-                work.user(user or name)
+                known |= (user or name) not in work.core.users and bool(work.user(user or name))
                 device = work.core.add_device(name, user=user, kind=kind, monitor=monitor)
+                device.record.label = None if label == name else label
+                prepare(device)
                 passwords[device] = secrets.token_hex(20)
             if work.register(passwords):
-                self._grant({device.name: password for device, password in passwords.items()})
+                self._grant({device.name: password for device, password in passwords.items()}, known)
                 return [
                     Registration(device.name, device.record.user, password) for device, password in passwords.items()
                 ]
         raise Problem("the registry kept changing; try again")
 
-    def _grant(self, passwords: dict[str, str]) -> None:
+    def _grant(self, passwords: dict[str, str], keep_users: bool) -> None:
         try:
             self._update_accounts(passwords, ())
         except (ConnectionError, ValueError) as error:
-            registry.erase_devices(self.database, list(passwords))
+            registry.erase_devices(self.database, list(passwords), keep_users)
             raise Problem(f"nothing was added: {error}") from None
 
     def _update_accounts(self, granted: dict[str, str], revoked: Sequence[str], *, renew: bool = False) -> None:

@@ -11,7 +11,7 @@ from stillyou.decision.records import DeviceKind, DeviceRecord, Stage, Template,
 from stillyou.messages.events import DeviceState, Event, moment, moment_if_any
 from stillyou.service import clock
 from stillyou.service.errors import NotFound
-from stillyou.service.store import history, lookup
+from stillyou.service.store import history, lookup, trail
 from stillyou.service.store.database import Database
 from stillyou.verifiers.signals import SIGNALS
 
@@ -20,6 +20,7 @@ STALE_AFTER = 2 * 86_400.0
 
 class DeviceView(DeviceState, frozen=True, kw_only=True):
     device: str
+    label: str | None
     user: str
     kind: DeviceKind
     monitor: bool
@@ -58,6 +59,10 @@ class UserView(Struct):
     devices: list[str]
     methods: list[str]
     failures: int
+    label: str | None
+    email: str | None
+    login: str | None
+    group: str | None
 
 
 class UserDetail(UserView):
@@ -72,6 +77,7 @@ def device_view(record: DeviceRecord, state: DeviceState) -> DeviceView:
     return DeviceView(
         **msgspec.structs.asdict(state),
         device=record.name,
+        label=record.label,
         user=record.user,
         kind=record.kind,
         monitor=record.monitor,
@@ -91,8 +97,19 @@ def show_device(database: Database, name: str, events: int | None = 20) -> Devic
 
 def list_users(database: Database, name: str | None = None) -> list[UserView]:
     return [
-        UserView(user.name, user.subject, user.founder, devices, sorted(user.methods), user.failures)
-        for user, devices in lookup.users_named(database, name)
+        UserView(
+            it.name,
+            it.subject,
+            it.founder,
+            devices,
+            sorted(it.methods),
+            it.failures,
+            it.label,
+            it.email,
+            it.login,
+            it.group,
+        )
+        for it, devices in lookup.users_named(database, name)
     ]
 
 
@@ -119,7 +136,13 @@ def export_user(database: Database, name: str) -> dict[str, Any]:
         for it in record.rejections
     ]
     details = [show_device(database, device, events=None) for device in user.devices]
-    held = {"devices": details, "templates": templates, "rejected": rejected, "counts": days}
+    held = {
+        "devices": details,
+        "templates": templates,
+        "rejected": rejected,
+        "counts": days,
+        "audit": trail.read(database, name),
+    }
     return {"v": 1} | msgspec.structs.asdict(user) | held
 
 

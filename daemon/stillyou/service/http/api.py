@@ -14,9 +14,10 @@ from aiohttp import web
 from stillyou.messages.names import NAME, check_names
 from stillyou.messages.wire import MAX_BYTES, BadMessage, decode
 from stillyou.service import clock
-from stillyou.service.http import console, gateway, link_routes, site_routes
+from stillyou.service.audit import Recorder, describe
+from stillyou.service.http import console, gateway, link_routes, people_routes, site_routes, sso_routes
 from stillyou.service.http.daemon_parts import DaemonParts
-from stillyou.service.http.routing import PASSWORD, Call, Route
+from stillyou.service.http.routing import ANYONE, PASSWORD, Call, Request, Route
 from stillyou.service.http.uploads import Uploads
 from stillyou.service.http.watch import Watch
 from stillyou.service.inbox import Allowance
@@ -24,11 +25,19 @@ from stillyou.service.listener import Listener
 from stillyou.service.operator import Operator
 from stillyou.service.store import registry, tokens
 from stillyou.service.store.tokens import OPERATORS, Bearer
+from stillyou.service.store.trail import Operation, Outcome
 
 audit = logging.getLogger("stillyou.audit")
 audit.setLevel(logging.INFO)  # whatever the log level
 
-ROUTES = [*console.route, *site_routes.route, *gateway.route, *link_routes.route]
+ROUTES = [
+    *console.route,
+    *site_routes.route,
+    *gateway.route,
+    *link_routes.route,
+    *people_routes.route,
+    *sso_routes.route,
+]
 
 # Bursts, and rates a second
 OPERATOR_RATE, DEVICE_RATE, FAILURE_RATE = (10_000, 2000.0), (2000, 100.0), (30, 1.0)
@@ -44,7 +53,7 @@ class Api:
         self.daemon, self.operator, self.watch = daemon, operator, Watch(operator.database)
         self._listener, self._uploads = listener, Uploads()
         self._allowances: dict[tuple[Any, ...], Allowance] = {}
-        self._swept = clock.now()
+        self._swept, self._recorder = clock.now(), Recorder(operator.database)
 
     async def handle(self, route: Route, request: web.Request) -> web.Response:
         try:
@@ -54,9 +63,11 @@ class Api:
             raise refusal.with_traceback(None) from None
 
     async def _handle(self, route: Route, request: web.Request, held: AsyncExitStack) -> web.Response:
-        bearer, secret = await self._identify(request)
+        anyone = Bearer(*ANYONE, str(request.remote)), ""
+        bearer, secret = anyone if route.scopes == ANYONE else await self._identify(request)
         held.enter_context(self._listener.held_by(caller := (bearer.scope, bearer.name), request.transport))
-        is_operator, body, outcome = bearer.scope in OPERATORS, None, "failed"
+        is_operator, body, operation = bearer.scope in OPERATORS, None, _operation(route, request, bearer)
+        outcome: Outcome = "failed"
         if not self._spend(caller, OPERATOR_RATE if is_operator else DEVICE_RATE, route.cost):
             raise TOO_MANY
         try:
@@ -71,13 +82,17 @@ class Api:
                 body = arguments["body"] = await _read_body(route, data, limit)
             config = self.operator.config = self.daemon.config
             address = config.http.address if config.http.url else f"{request.scheme}://{request.host}"
-            result = await self._run(
-                route, Call(self.daemon, self.operator, self.watch, bearer, secret, address), arguments
-            )
+            describe(operation, arguments | (msgspec.structs.asdict(body) if isinstance(body, Request) else {}))
+            if operation.wanted and route.method != "GET":
+                await self._recorder.record(operation, "unfinished")
+            call = Call(self.daemon, self.operator, self.watch, bearer, secret, address, operation)
+            result = await self._run(route, call, arguments)
             outcome = "done"
         finally:
-            if is_operator or bearer.scope == "setup":
-                self._log(bearer, request, body if is_operator else None, outcome)
+            if (operation.wanted or is_operator) and not self._repeats(request, operation, outcome):
+                _log(bearer, request, body if is_operator else None, outcome)
+                if operation.wanted:
+                    await self._recorder.record(operation, outcome)
         kind = "octet-stream" if route.signature.return_annotation is bytes else "json"
         return web.Response(body=result, content_type=f"application/{kind}")
 
@@ -114,13 +129,27 @@ class Api:
             self._swept = now
         return self._allowances.setdefault(key, Allowance(*rate)).spend(cost, now)
 
-    def _log(self, bearer: Bearer, request: web.Request, body: Any, outcome: str) -> None:
-        """An open console reads the same things every second, so those are logged only now and then."""
-        path = request.rel_url.raw_path[:200]
-        repeats = request.method == "GET" and not path.endswith("/export")
-        if not repeats or self._spend((bearer.name, path, outcome), SAME_READ_LOGGED):
-            sent = f" {_encode(body).decode()[:300]!a}" if body else ""
-            audit.info("%s token %s: %s %s%s: %s", bearer.scope, bearer.name, request.method, path, sent, outcome)
+    def _repeats(self, request: web.Request, operation: Operation, outcome: Outcome) -> bool:
+        """An open console reads the same things every second, so those are recorded only now and then."""
+        if request.method != "GET" or operation.action == "user export":
+            return False
+        return not self._spend((operation.actor, request.path[:200], *operation.users, outcome), SAME_READ_LOGGED)
+
+
+def _operation(route: Route, request: web.Request, bearer: Bearer) -> Operation:
+    """What operators do is audited, and what people do on their own pages. What devices send has its events."""
+    if bearer.scope in OPERATORS:
+        actor = bearer.name if bearer.name.startswith("sso:") else f"token:{bearer.name}"
+        operation = Operation(actor, route.action, wanted=not route.routine)
+    else:
+        operation = Operation("owner", route.action, wanted=bearer.scope in ("person", "setup"))
+        (operation.users if bearer.scope == "person" else operation.devices).update([bearer.name] * operation.wanted)
+    return describe(operation, request.match_info)
+
+
+def _log(bearer: Bearer, request: web.Request, body: Any, outcome: Outcome) -> None:
+    path, sent = request.rel_url.raw_path[:200], f" {_encode(body).decode()[:300]!a}" if body else ""
+    audit.info("%s token %s: %s %s%s: %s", bearer.scope, bearer.name, request.method, path, sent, outcome)
 
 
 def _encode(result: Any) -> bytes:

@@ -87,7 +87,9 @@ class Changed(Struct):
     events: list[Event]
 
 
-def _explained(event: Event, mark: str | None) -> Explained:
+def _explained(call: Call, event: Event, mark: str | None) -> Explained:
+    """How someone's typing differed can hint at their health, so a read-only token is not told."""
+    event = event if call.bearer.scope in FULL else event.public()
     return Explained(event, mark, describe(event.differences) or None)
 
 
@@ -109,7 +111,9 @@ def list_devices(
 @route("POST /v1/devices", FULL, cost=5)
 def add_device(call: Call, body: NewDevice) -> Added:
     """Register a device. Its password is shown this once."""
-    return Added(*call.operator.add([body.name], body.user, body.kind, body.monitor)[0])
+    (login,) = call.operator.add([body.name], body.user, body.kind, body.monitor)
+    call.operation.devices.add(login.device)
+    return Added(*login)
 
 
 @route("GET /v1/devices/{name}", READ)
@@ -117,7 +121,7 @@ async def show_device(call: Call, name: str, limit: Limit = 50) -> DevicePage:
     """A device with its timeline, its templates and its last `limit` events."""
     detail = await asyncio.to_thread(views.show_device, call.database, name, limit)
     fields = structs.asdict(detail)
-    fields["events"] = [_explained(marked.event, marked.mark) for marked in detail.events]
+    fields["events"] = [_explained(call, marked.event, marked.mark) for marked in detail.events]
     found = await asyncio.to_thread(lookup.devices_named, call.database, [name])
     fields["claimable"] = [it.alarm for record, _ in found for it in record.rejections if it.lapses > clock.now()]
     return DevicePage(
@@ -133,7 +137,7 @@ def list_events(call: Call, name: str, before: Seq | None = None, limit: Limit =
     """A device's events, newest first. For the next page, give the last one's `seq` as `before`."""
     if not lookup.owners(call.database, [name]):
         raise NotFound(f"there is no device {name!r}")
-    return [_explained(*marked) for marked in history.recent(call.database, name, limit, before)]
+    return [_explained(call, *marked) for marked in history.recent(call.database, name, limit, before)]
 
 
 @route("DELETE /v1/devices/{name}", FULL, cost=20)
@@ -189,7 +193,7 @@ def list_alarms(call: Call, limit: Limit = 20, open: bool = False) -> list[Expla
     """The latest `reauth` and `silent` events of all devices, newest first. `open` keeps only unended alarms."""
     database = call.database
     found = history.open_alarms(database, limit) if open else history.latest(database, ("reauth", "silent"), limit)
-    return [_explained(*marked) for marked in found]
+    return [_explained(call, *marked) for marked in found]
 
 
 @route("GET /v1/users/{name}", READ)

@@ -1,6 +1,6 @@
 """What the HTTP side needs of the daemon that it runs in."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from stillyou.messages.events import Event
 from stillyou.service.config import Config
@@ -9,12 +9,16 @@ from stillyou.service.metrics import Metrics
 from stillyou.service.store_sync import StoreSync
 from stillyou.service.vouching import Vouching
 
+if TYPE_CHECKING:
+    from stillyou.service.people.provider import Provider
+
 
 class DaemonParts(Protocol):
     config: Config
     store: StoreSync
     metrics: Metrics
     deliveries: Deliveries
+    provider: "Provider | None"
 
     @property
     def ready(self) -> bool: ...

@@ -47,6 +47,10 @@ def for_operator(database: Database, address: str, page: Literal["", "try"]) -> 
     return _link(address, page, tokens.issue_link(database, "full", "console"))
 
 
+def for_person(database: Database, address: str, user: str) -> Link:
+    return _link(address, "me", tokens.issue_link(database, "person", user))
+
+
 def _link(address: str, page: str, issued: tokens.Issued) -> Link:
     """Browsers refuse passkeys at an IP address. With TLS it stays, since the certificate may not name localhost."""
     named = re.sub(r"^http://(127\.0\.0\.1|\[::1\])(?=:|$)", "http://localhost", address)

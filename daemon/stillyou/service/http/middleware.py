@@ -21,14 +21,14 @@ log = logging.getLogger(__name__)
 PROBES = ("/healthz", "/readyz", "/metrics")
 STATUSES = {
     401: ("unauthorized",),
-    403: ("forbidden", "not_an_agent", "unknown_host", "unknown_origin"),
+    403: ("forbidden", "not_an_agent", "unknown_host", "unknown_origin", "wrong_subject", "stale_login", "sso_refused"),
     404: ("not_found", "unknown_device"),
     405: ("method_not_allowed",),
     409: ("exists", "wrong_state", "unknown_challenge", "conflict"),
     413: ("too_large",),
     429: ("flood", "unauthorized_too_often"),
     500: ("internal",),
-    503: ("overloaded", "store"),
+    503: ("overloaded", "store", "sso_unavailable"),
 }
 SHOWN_BY_SENSOR_LOGGER = 499  # the one status at which that app shows a reply's text
 POLICY = (

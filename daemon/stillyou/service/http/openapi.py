@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from stillyou.service.http.routing import PASSWORD, Route
+from stillyou.service.http.routing import ANYONE, PASSWORD, Route
 
 
 class Error(msgspec.Struct):
@@ -52,7 +52,9 @@ def _operation(route: Route, schemas: dict[Any, dict[str, Any]]) -> dict[str, An
     operation: dict[str, Any] = {
         "operationId": route.handler.__name__,
         "description": route.handler.__doc__,
-        "security": [{PASSWORD: []} if scope == PASSWORD else {"token": [scope]} for scope in route.scopes],
+        "security": [
+            {PASSWORD: []} if scope == PASSWORD else {"token": [scope]} for scope in route.scopes if scope not in ANYONE
+        ],
         "parameters": parameters,
         "responses": {
             "200": {"description": "Done", "content": content(route.signature.return_annotation)},

@@ -41,13 +41,14 @@ class Decision(Struct):
     reason: Reason
 
 
-@route("POST /v1/devices/{name}/tokens", FULL)
+@route("POST /v1/devices/{name}/tokens", FULL, routine=True)
 def issue_token(call: Call, name: str, body: TokenWanted) -> tokens.Issued:
     """A short-lived token for a browser. With `user`, a new device is registered, and another user's is refused."""
     if body.user is not None:
         if not _user_of(call.database, name):
             try:
                 call.operator.add([name], body.user, "browser")
+                call.audit(action="device add")
             except (BadMessage, StoreError):
                 if not _user_of(call.database, name):  # or else another tab was quicker
                     raise
@@ -68,7 +69,7 @@ async def verified(call: Call, name: str, body: Verification) -> Changed:
     return Changed(await call.daemon.vouch(name, Vouching(method, call.by, proof, body.learn)))
 
 
-@route("GET /v1/devices/{name}/check", READ)
+@route("GET /v1/devices/{name}/check", READ, routine=True)
 async def check(call: Call, name: str, within: Annotated[float, Meta(gt=0, le=86_400)] = 300) -> Decision:
     """Ask before a sensitive action: `step_up`, unless a verification or good evidence is `within` so many seconds."""
     found = await asyncio.to_thread(lookup.device_and_alarmed_siblings, call.database, name)

@@ -17,6 +17,7 @@ class BrokerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     """Without a `url`, the daemon runs its own broker on `port` of the loopback interface."""
 
     url: str | None = None
+    device_url: str | None = None  # where machines that join reach the broker, if not at `url`
     port: Annotated[int, Meta(ge=1, le=65535)] = 1883
     prefix: str = "stillyou"
     username: str | None = None
@@ -29,6 +30,8 @@ class BrokerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     def __post_init__(self) -> None:
         tls = self.url is not None and address(self.url, allow_plaintext=self.allow_plaintext).tls
+        if self.device_url:
+            address(self.device_url, allow_plaintext=False)
         if not re.fullmatch(r"(?=.{1,128}$)[\w.-]+(/[\w.-]+)*", self.prefix, re.ASCII):
             raise ValueError("prefix must be topic levels of letters, digits, '_', '.' and '-', 128 characters at most")
         if not tls and (self.ca_file or self.cert_file):

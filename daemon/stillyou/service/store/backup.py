@@ -17,10 +17,10 @@ from stillyou.service.store.database import Database, check
 from stillyou.service.store.encoding import pack, unpack
 from stillyou.service.store.keyring import Secret, open_slots, read_slots, write_slots
 from stillyou.service.store.keys import Keys, keys_of
-from stillyou.service.store.schema import counts, devices, events, models, outbox, tokens, users
+from stillyou.service.store.schema import audit, counts, devices, events, models, outbox, tokens, users
 from stillyou.service.store.sealing import Cipher
 
-KEPT = (users, devices, events, outbox, counts, models, tokens)
+KEPT = (users, devices, events, outbox, counts, models, tokens, audit)
 AT_ONCE = 500  # rows
 
 
@@ -73,6 +73,7 @@ def restore(database: Database, path: Path, user: str | None = None, offered: Se
             _copy(database, source, to, table, added)
         if not present and not user:  # else some may have been revoked since
             _copy(database, source, to, tokens)
+            _copy(database, source, to, audit)
     return len(added), rewound
 
 

@@ -1,6 +1,7 @@
 """Opening the database safely, and bringing it up to date."""
 
 import sqlite3
+import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -162,8 +163,11 @@ class Database:
             folder = str(Path(self.name).parent).replace("'", "''")  # its working copy goes there, not into memory
             connection.exec_driver_sql(f"PRAGMA temp_store_directory = '{folder}'")
             connection.exec_driver_sql("VACUUM")
-            if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
-                raise StoreError(f"another program is reading {self.name}, so traces remain in its log for now")
+            deadline = time.monotonic() + self.patience  # SQLite itself does not wait for another's checkpoint
+            while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
+                if time.monotonic() > deadline:
+                    raise StoreError(f"another program is reading {self.name}, so traces remain in its log for now")
+                time.sleep(0.05)
 
     def close(self) -> None:
         if self._glancing:

@@ -1,6 +1,6 @@
 """Events, the outbox that delivers them at least once, and daily counts of what was scored."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -184,6 +184,14 @@ def count(database: Database, connection: Connection, tallies: Mapping[str, Mapp
         connection.execute(add.on_conflict_do_update(index_elements=["device", "day", "name"], set_=total), rows)
 
 
+def forget_counts(database: Database, names: Collection[str], before: float) -> None:
+    """Those of the days that had ended by then."""
+    old = counts.c.device.in_(names), counts.c.day < int(before // DAY)
+    with database.transaction(durable=False) as connection:
+        if connection.scalar(select(counts.c.day).where(*old).limit(1)) is not None:
+            connection.execute(delete(counts).where(*old))
+
+
 def daily_counts(database: Database, names: Collection[str]) -> dict[tuple[str, int], dict[str, int]]:
     """By device and day, the earliest first."""
     found: defaultdict[tuple[str, int], dict[str, int]] = defaultdict(dict)
@@ -194,13 +202,10 @@ def daily_counts(database: Database, names: Collection[str]) -> dict[tuple[str, 
     return found
 
 
-def total_counts(database: Database, since_day: int) -> dict[str, tuple[int, int, Counter[str]]]:
-    """For each device: its first and its last day, and the sum of each count."""
-    spans = func.min(counts.c.day), func.max(counts.c.day), cast(func.sum(counts.c["count"]), BigInteger)
-    query = select(counts.c.device, counts.c.name, *spans).where(counts.c.day >= since_day)
-    found: dict[str, tuple[int, int, Counter[str]]] = {}
+def total_counts(database: Database, names: Sequence[str], since_day: int) -> dict[str, Sequence[int]]:
+    """For each device: its first day and its last, and then the sum of each of these counts."""
+    sums = [cast(func.coalesce(func.sum(counts.c["count"]).filter(counts.c.name == it), 0), BigInteger) for it in names]
+    totals = select(counts.c.device, func.min(counts.c.day), func.max(counts.c.day), *sums)
     with database.transaction() as connection:
-        for device, name, first, last, total in connection.execute(query.group_by(counts.c.device, counts.c.name)):
-            earliest, latest, totals = found.get(device, (first, last, Counter()))
-            found[device] = min(earliest, first), max(latest, last), totals + Counter({name: total})
-    return found
+        rows = connection.execute(totals.where(counts.c.day >= since_day).group_by(counts.c.device))
+        return {row[0]: row[1:] for row in rows}

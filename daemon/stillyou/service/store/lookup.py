@@ -109,7 +109,7 @@ def states_of_user(database: Database, user: str) -> dict[str, DeviceState]:
 def users_named(database: Database, name: str | None = None) -> list[tuple[UserRecord, list[str]]]:
     """One user or all, each with their devices, oldest first."""
     query = select(users.c.name, users.c.record, devices.c.name).join_from(
-        users, devices, devices.c.user == users.c.name
+        users, devices, devices.c.user == users.c.name, isouter=True
     )
     query = query.where(true() if name is None else users.c.name == name).order_by(users.c.name, devices.c.added)
     found: dict[str, tuple[UserRecord, list[str]]] = {}
@@ -117,7 +117,7 @@ def users_named(database: Database, name: str | None = None) -> list[tuple[UserR
         for user, packed, device in connection.execute(query):
             if user not in found:
                 found[user] = unpack(packed, UserRecord, user), []
-            found[user][1].append(device)
+            found[user][1].extend(filter(None, [device]))
     return list(found.values())
 
 

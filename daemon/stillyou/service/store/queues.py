@@ -1,15 +1,16 @@
 """Each integration's queue in the outbox. A device's events leave it in their order."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, func, select, update
 
+from stillyou.actions.base import Integration
 from stillyou.messages.events import Event
-from stillyou.service.store import history
+from stillyou.service.store import history, trail
 from stillyou.service.store.database import Database
 from stillyou.service.store.encoding import read_event, read_state
-from stillyou.service.store.schema import devices, events, outbox
+from stillyou.service.store.schema import audit, devices, events, outbox
 
 PREFIX = "to:"  # of an integration's target
 SORTED_AT_ONCE = 200
@@ -47,21 +48,22 @@ class Head(NamedTuple):
 
 class Turn(NamedTuple):
     sorted: list[Event]
+    more: bool  # is waiting to be sorted
     heads: dict[str, list[Head]]
 
 
 Outcomes = Mapping[str, Sequence[tuple[Head, float | None]]]  # by queue; each with the time of its next try, if any
 
 
-def turn(
-    database: Database, outcomes: Outcomes, wants: Mapping[str, Callable[[Event], bool]], now: float, limit: int
-) -> Turn:
+def turn(database: Database, outcomes: Outcomes, integrations: Sequence[Integration], now: float, limit: int) -> Turn:
     """Note how the last sends went, sort some new events to the queues that want them, and find what is due."""
     with database.transaction(durable=False) as connection:
         for name, its in outcomes.items():
             _settle(connection, name, its)
-        new = _sort(database, connection, wants)
-        return Turn(new, {name: _heads(connection, name, now, limit) for name in wants})
+        new = _sort(database, connection, integrations)
+        auditors = [PREFIX + each.label for each in integrations if "audit" in each.events]
+        more = SORTED_AT_ONCE in (len(new), trail.sort(connection, auditors, now, SORTED_AT_ONCE))
+        return Turn(new, more, {each.label: _heads(connection, each.label, now, limit) for each in integrations})
 
 
 def settle(database: Database, outcomes: Outcomes) -> None:
@@ -70,22 +72,31 @@ def settle(database: Database, outcomes: Outcomes) -> None:
             _settle(connection, name, its)
 
 
-def _sort(database: Database, connection: Connection, wants: Mapping[str, Callable[[Event], bool]]) -> list[Event]:
+def _sort(database: Database, connection: Connection, integrations: Sequence[Integration]) -> list[Event]:
     new = history.pending(connection, history.INTEGRATIONS, SORTED_AT_ONCE)
     if new:
         history.delivered(connection, history.INTEGRATIONS, new)
-    for name, wanted in wants.items():
-        if its := list(filter(wanted, new)):
-            history.delivered(connection, PREFIX + name, its)  # any row that an erased namesake left
-            history.enqueue(database, connection, [PREFIX + name], its)
+    for integration in integrations:
+        if its := list(filter(integration.wants, new)):
+            history.delivered(
+                connection, target := PREFIX + integration.label, its
+            )  # any row that an erased namesake left
+            history.enqueue(database, connection, [target], its)
     return new
 
 
 def _heads(connection: Connection, name: str, now: float, limit: int) -> list[Head]:
     """Those that are due: the untried first, then the longest overdue."""
-    rows = connection.execute(_HEADS, {"target": PREFIX + name, "now": now, "limit": limit})
+    rows = connection.execute(_HEADS, {"target": PREFIX + name, "now": now, "limit": limit}).all()
+    entries = trail.events(connection, [row.seq for row in rows if row.device.startswith(trail.LANE)])
     return [
-        Head(device, seq, attempts, body and read_event(body), bool(status and read_state(status).enforce))
+        Head(
+            device,
+            seq,
+            attempts,
+            read_event(body) if body else entries.get(seq),
+            bool(status and read_state(status).enforce),
+        )
         for device, seq, attempts, body, status in rows
     ]
 
@@ -115,8 +126,10 @@ def drop_before(database: Database, name: str, time: float) -> int:
     recent = select(events).where(
         events.c.device == outbox.c.device, events.c.seq == outbox.c.seq, events.c.time >= time
     )
+    entry = select(audit).where(audit.c.id == outbox.c.seq, audit.c.time >= time)
+    old = delete(outbox).where(outbox.c.target == PREFIX + name, ~recent.exists(), ~entry.exists())
     with database.transaction(durable=False) as connection:
-        return connection.execute(delete(outbox).where(outbox.c.target == PREFIX + name, ~recent.exists())).rowcount
+        return connection.execute(old).rowcount
 
 
 def lengths(database: Database) -> dict[str, int]:

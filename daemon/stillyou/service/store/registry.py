@@ -13,6 +13,7 @@ from stillyou.decision.device import Device
 from stillyou.decision.profiles import User
 from stillyou.decision.records import Template, UserRecord
 from stillyou.service import clock
+from stillyou.service.store import trail
 from stillyou.service.store.database import Database
 from stillyou.service.store.encoding import pack, unpack
 from stillyou.service.store.schema import changes, counts, devices, events, outbox, tokens, users
@@ -96,12 +97,13 @@ def write_templates(connection: Connection, device: str, templates: list[Templat
     connection.execute(update(devices).where(devices.c.name == device).values(columns))
 
 
-def erase_devices(database: Database, names: Sequence[str]) -> None:
-    """A user goes with their last device."""
+def erase_devices(database: Database, names: Sequence[str], keep_users: bool = False) -> None:
+    """A user goes with their last device, unless they are to be kept."""
     with database.transaction() as connection:
         revision = next_revision(connection, erasures=1)
         for name in names:
-            if owner := connection.scalar(select(devices.c.user).where(devices.c.name == name)):
+            if not keep_users and (owner := connection.scalar(select(devices.c.user).where(devices.c.name == name))):
+                trail.forget_device(connection, owner, name)
                 _leave_user(connection, owner, name, revision)
             connection.execute(delete(devices).where(devices.c.name == name))
             _end_tokens(connection, name)
@@ -115,6 +117,10 @@ def _leave_user(connection: Connection, name: str, device: str, revision: int) -
     theirs = select(devices.c.name, devices.c.templates).where(devices.c.user == name).order_by(devices.c.added)
     packed = dict(connection.execute(theirs).all())
     if not (heir := next((other for other in packed if other != device), None)):
+        leaver = unpack(
+            connection.execute(select(users.c.record).where(users.c.name == name)).scalar_one(), UserRecord, name
+        )
+        trail.forget_person(connection, leaver, f"erased:{secrets.token_hex(6)}")
         connection.execute(delete(users).where(users.c.name == name))
         return
     kept = {each: unpack(its, list[Template], each) for each, its in packed.items()}

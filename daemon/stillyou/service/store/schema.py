@@ -4,7 +4,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Larg
 
 from stillyou.service.store.sealing import Sealed
 
-VERSION = "0002"
+VERSION = "0003"
 
 metadata = MetaData()
 
@@ -103,6 +103,30 @@ tokens = Table(
     Column("name", String(64), nullable=False, index=True),  # an operator's token's own, or else its device's
     Column("for_device", Boolean, nullable=False),
     Column("expires", Double),
+)
+
+codes = Table(
+    "codes",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    Column("kind", String(16), nullable=False),
+    Column("name", Text, nullable=False, index=True),  # of the user or the workstation that it lets join
+    Column("group", Text),
+    Column("expires", Double),
+    Column("used", Boolean, nullable=False),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("time", Double, nullable=False, index=True),
+    Column("actor", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("user", String(64), index=True),
+    Column("device", String(64)),
+    Column("details", Text, nullable=False),
+    Column("outcome", String(16), nullable=False),
 )
 
 # A cluster's workers, and which of them serves each partition of the devices.

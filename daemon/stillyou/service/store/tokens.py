@@ -15,17 +15,17 @@ from stillyou.service.store.database import Database
 from stillyou.service.store.registry import digest
 from stillyou.service.store.schema import devices, tokens
 
-Scope = Literal["read", "full", "device", "answer", "setup", "phone"]
+Scope = Literal["read", "full", "device", "answer", "setup", "phone", "person"]
 
 OPERATORS = ("read", "full")
 LINK = "link:"
 LINK_LASTS = 3600.0
-TRADED_LASTS = {"full": 12 * 3600.0, "setup": 900.0, "phone": None}
+TRADED_LASTS = {"full": 12 * 3600.0, "setup": 900.0, "phone": None, "person": 900.0}
 
 
 class Bearer(NamedTuple):
     scope: str
-    name: str  # of an operator's token, or else of the device
+    name: str  # of an operator's token, or else of the person or the device
     expires: float | None = None
 
 
@@ -68,7 +68,7 @@ def find(database: Database, token: str) -> Bearer | None:
 
 
 def operators(database: Database) -> list[Bearer]:
-    return _current(database, ~tokens.c.for_device)
+    return _current(database, tokens.c.scope.in_([*OPERATORS, *(LINK + scope for scope in OPERATORS)]))
 
 
 def trade(database: Database, token: str, link: Bearer) -> Issued | None:
@@ -104,7 +104,7 @@ def _drop_devices(connection: Connection, scope: str, name: str) -> None:
 
 
 def _add(connection: Connection, scope: str, name: str, seconds: float | None) -> Issued:
-    now, for_device = time.time(), scope.removeprefix(LINK) not in OPERATORS
+    now, for_device = time.time(), scope.removeprefix(LINK) not in (*OPERATORS, "person")
     # Writing first, and locking the device's row, keep an erasure from slipping in before the insert.
     connection.execute(delete(tokens).where(tokens.c.name == name, tokens.c.expires < now))
     if for_device and not connection.scalar(select(devices.c.name).where(devices.c.name == name).with_for_update()):

@@ -80,6 +80,8 @@ class UnitOfWork:
         """Save and announce what is urgent, and return its events. If another process wrote first, save nothing."""
         self.collect()
         due = self.changes({*self.unsaved, *also})
+        if not due:  # a user without devices
+            return [] if registry.add(self.database, {}, {it: row.version for it, row in self._users.items()}) else None
         written = exchange.write(self.database, list(due.values()), clock.now(), announce=True, whole=True)
         return None if self.saved(due, written) else [event for change in due.values() for event in change.events]
 
