@@ -7,10 +7,11 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import msgspec
+import psutil
 from sqlalchemy import func, select
 
 from rigs import ROOT, free_port, program, until
@@ -22,30 +23,60 @@ from stillyou.service.mqtt.settings import BrokerSettings
 from stillyou.service.store.schema import leases
 
 
+class Postgres:
+    """An empty database at `url`."""
+
+    def __enter__(self):
+        debians = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+        self.programs = (debians[-1] if debians else Path(program("initdb")).resolve()).parent
+        user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+        self.folder, self.port = tempfile.mkdtemp(), str(free_port())
+        if user:
+            shutil.chown(self.folder, user)
+        self.options = {"user": user, "cwd": self.folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        initdb = [self.programs / "initdb", "-D", "data", "-U", "stillyou", "-A", "trust", "-N", "-E", "UTF8"]
+        subprocess.run(initdb, check=True, **self.options)
+        self.url = f"postgresql://stillyou@127.0.0.1:{self.port}/postgres"
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        address = ["-h", "127.0.0.1", "-p", self.port]
+        self.process = subprocess.Popen([self.programs / "postgres", "-D", "data", *address, "-k", ""], **self.options)
+        until(lambda: subprocess.call([self.programs / "pg_isready", *address], **self.options) == 0)
+
+    def stop(self):
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
+
+    @contextmanager
+    def stopped(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+    @contextmanager
+    def frozen(self):
+        (server := psutil.Process(self.process.pid)).suspend()
+        with ExitStack() as stack:
+            stack.callback(server.resume)
+            for child in server.children():
+                child.suspend()
+                stack.callback(child.resume)
+            yield
+
+
 @contextmanager
 def postgresql():
     """Yields the URL of an empty database."""
-    debians = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    programs = (debians[-1] if debians else Path(program("initdb")).resolve()).parent
-    user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-        options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        subprocess.run(
-            [programs / "initdb", "-D", "data", "-U", "stillyou", "-A", "trust", "-N", "-E", "UTF8"],
-            check=True,
-            **options,
-        )
-        port = str(free_port())
-        with subprocess.Popen(
-            [programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""], **options
-        ) as server:
-            try:
-                until(lambda: subprocess.call([programs / "pg_isready", "-h", "127.0.0.1", "-p", port], **options) == 0)
-                yield f"postgresql://stillyou@127.0.0.1:{port}/postgres"
-            finally:
-                server.send_signal(signal.SIGQUIT)
+    with Postgres() as server:
+        yield server.url
 
 
 class Nats:
@@ -96,7 +127,8 @@ class Cluster:
 
     def __init__(self, stack, folder):
         self.nats = stack.enter_context(Nats(folder))
-        sections = self.nats.sections | {"database": stack.enter_context(postgresql())}
+        self.postgres = stack.enter_context(Postgres())
+        sections = self.nats.sections | {"database": self.postgres.url}
         self.workers = [stack.enter_context(Daemon(folder / name, **sections)) for name in "ab"]
         self.operator = self.workers[0].operator
         self.await_shares(16, 16)

@@ -7,17 +7,17 @@ import asyncio
 import contextvars
 import json
 import selectors
+import signal
 import sqlite3
 import time
 from collections import defaultdict
 from contextlib import ExitStack, nullcontext
-from functools import cache
 from unittest.mock import patch
 
 import msgspec
 from sqlalchemy import Engine, event
 
-from stillyou.decision.models import Models
+from stillyou.demo.typist import Typist
 from stillyou.messages.wire import as_bytes
 from stillyou.service import clock, config, daemon
 from stillyou.service.operator import Operator
@@ -119,14 +119,6 @@ class Broker:
                 (self.events if kind == "event" else self.errors)[device].append(json.loads(payload))
 
 
-@cache
-def shipped(signal):
-    return _current(Models(), signal)
-
-
-_current = Models.current
-
-
 class Simulation:
     """`store` is "working", "busy" (the daemon's writes fail) or "away" (its reads do too).
 
@@ -148,7 +140,6 @@ class Simulation:
             patch.object(daemon, "DeviceTopics", self.broker),
             patch.object(daemon, "listening", lambda _: nullcontext()),
             patch.object(daemon, "gc"),
-            patch.object(Models, "current", lambda _, signal: shipped(signal)),
             patch.object(Database, "glance_at_revision", lambda it: None if self.store == "away" else glance(it)),
         ):
             self._exit.enter_context(patched)
@@ -197,7 +188,7 @@ class Simulation:
         self.loop.call_soon(self.loop.handlers[number], context=self.broker.context)
 
     def stop(self):
-        self.signal(15)
+        self.signal(signal.SIGTERM)
         self.run(self._serving)
         self.kill()
 
@@ -216,6 +207,13 @@ class Simulation:
         taken = self.broker.send(device, kind, payload)
         self.wait(then)
         return taken
+
+    def challenge(self, device, sitting=0):
+        """An intruder types until the challenge comes, and no further. Returns it."""
+        typist = Typist(1, sitting)
+        while self.state(device) == "trusted":
+            self.send(device, "keys", typist.message(25))
+        return self.broker.states[device]["challenge"]
 
     def state(self, device):
         """As the device has heard it."""

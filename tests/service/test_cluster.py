@@ -4,6 +4,7 @@ import signal
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import pytest
 
@@ -12,6 +13,8 @@ from rigs.cluster import Cluster
 from rigs.daemon import Daemon
 from stillyou.demo.typist import Typist
 from stillyou.service import views
+from stillyou.service.operator import Operator
+from stillyou.service.store.leases import TERM
 
 
 @pytest.fixture
@@ -80,6 +83,30 @@ def test_no_event_is_lost_or_reordered_when_a_worker_is_killed_or_stands_still(c
             assert firsts.setdefault(event["seq"], event) == event
         assert list(firsts) == list(range(1, len(firsts) + 1))
     assert "Traceback" not in first.log.read_text() + second.log.read_text()
+
+
+def test_locks_are_told_while_postgresql_is_away_and_saved_when_it_is_back(cluster):
+    """The workers are restarted first, so that no device is in memory for having been heard."""
+    devices = cluster.enrolled(8)
+    for worker in cluster.workers:
+        worker.stop()
+        worker.start()
+    cluster.await_shares(16, 16)
+    until(lambda: sum(worker.metric("stillyou_devices_in_memory") for worker in cluster.workers) == len(devices))
+    for outage, intruded in ((cluster.postgres.stopped, devices[:4]), (cluster.postgres.frozen, devices[4:])):
+        with outage():
+            time.sleep(1.5 * TERM)
+            for device in intruded:
+                device.send("keys", Typist(1).message(500))
+            for device in intruded:
+                device.wait("lock")
+                assert device.state["state"] == "locked"
+        for device in intruded:
+            stored = partial(views.show_device, Operator(cluster.operator.config).database, device.name)
+            until(lambda stored=stored: stored().state == "locked")
+            assert [it.event.id for it in reversed(stored().events)] == list({e["id"]: 0 for e in device.events})
+        until(lambda: not any(worker.metric("stillyou_store_failing") for worker in cluster.workers))
+    assert not [worker for worker in cluster.workers if "Traceback" in worker.log.read_text()]
 
 
 def test_devices_are_confined_wills_are_heard_and_typing_stays_off_the_disk(cluster):

@@ -16,8 +16,11 @@ import pytest
 
 from rigs import ROOT, until
 from rigs.daemon import Daemon, cli
+from rigs.integrations import webhook
 from rigs.mosquitto import Mosquitto
 from rigs.mqtt import packet, text
+from rigs.receiver import Receiver
+from rigs.web import Caller, operator
 from stillyou.demo.typist import Typist
 from stillyou.messages.wire import as_bytes
 from stillyou.service import views
@@ -130,11 +133,63 @@ def test_what_cannot_be_saved_is_told_at_once_and_saved_later(tmp_path, fault):
         assert stored(daemon).state == "locked"
 
 
-def test_a_stepped_wall_clock_moves_no_deadline(tmp_path):
+def test_a_lock_on_a_full_disk_reaches_all_and_outlasts_a_restart(tmp_path):
+    with Receiver() as receiver, Daemon(tmp_path, integrations=[webhook(receiver, tmp_path)]) as daemon:
+        laptop, site = enrolled(daemon), operator(daemon)
+        daemon.settle()
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (1, -1))
+        laptop.send("keys", Typist(1).message(500))
+        lock = laptop.wait("lock")
+        assert site.ok("GET /v1/devices/laptop/check")["reason"] == "locked"
+        until(lambda: len(receiver.accepted) == 3)
+        assert [request.event["id"] for request in receiver.accepted] == [event["id"] for event in laptop.events]
+        daemon.stop()
+        assert stored(daemon).state == "trusted"
+        daemon.start()
+        assert site.ok("GET /v1/devices/laptop/check")["reason"] == "locked"
+        daemon.settle()
+        assert (stored(daemon).state, stored(daemon).events[0].event.id) == ("locked", lock["id"])
+        assert laptop.types() == ["enrolled", "reauth", "lock"]
+
+
+def test_a_site_can_vouch_while_the_store_is_busy(tmp_path):
+    with Daemon(tmp_path, policy={"answer_within": "6s"}) as daemon:
+        laptop, site = enrolled(daemon), operator(daemon)
+        intruder = Typist(1)
+        while laptop.state["state"] == "trusted":
+            site_as_device = Caller(daemon.url, login=("laptop", laptop.password))
+            site_as_device.ok("POST /v1/devices/laptop/in/keys", intruder.message(25))
+            until(lambda: laptop.state["state"] == stored(daemon).state)
+        with database_busy(daemon):
+            assert [event["type"] for event in site.ok("POST /v1/devices/laptop/verified")["events"]] == ["cleared"]
+            time.sleep(6)
+            site_as_device.ok("POST /v1/devices/laptop/in/keys", Typist(0, 1).message(2))
+        daemon.settle()
+        assert (laptop.types(), stored(daemon).state) == (["enrolled", "reauth", "cleared"], "trusted")
+        assert site("POST /v1/devices/nobody/verified").status == 404
+
+
+def wall_clock(offset):
+    """The environment of a process whose wall clock is off by what this file says."""
     library = next(Path("/usr/lib").glob("*/faketime/libfaketime.so.1"), None) or pytest.skip("needs libfaketime")
+    faked = {"FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+    return faked | {"LD_PRELOAD": str(library)}
+
+
+def test_commands_keep_the_time_of_a_daemon_that_started_before_the_clock_was_set(tmp_path):
+    (offset := tmp_path / "offset").write_text("-1h")
+    with Daemon(tmp_path, env=wall_clock(offset)) as daemon:
+        laptop = enrolled(daemon)
+        daemon.cli("device", "teach", "laptop")
+        teaching = daemon.operator.unit_of_work().device("laptop").record.teaching
+        assert teaching.closes == pytest.approx(time.time() - 3600 + 60, abs=59)
+        daemon.cli("device", "pause", "laptop", "--for", "1s")
+        assert laptop.wait("cleared")["reason"] == "pause_ended"
+
+
+def test_a_stepped_wall_clock_moves_no_deadline(tmp_path):
     (offset := tmp_path / "offset").write_text("+0")
-    env = {"LD_PRELOAD": str(library), "FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_NO_CACHE": "1"}
-    with Daemon(tmp_path, env=env | {"FAKETIME_DONT_FAKE_MONOTONIC": "1"}, policy={"answer_within": "6s"}) as daemon:
+    with Daemon(tmp_path, env=wall_clock(offset), policy={"answer_within": "6s"}) as daemon:
         laptop = challenged(daemon)
         offset.write_text("+400d")
         daemon.process.send_signal(signal.SIGHUP)

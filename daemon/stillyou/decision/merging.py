@@ -81,7 +81,7 @@ def _have_the_last_word(held: Device, events: Sequence[Event], now: float) -> No
     if not held.record.challenge:
         held.emit("cleared", now, "verified", "the owner was verified (operator)", method="operator", by="operator")
     elif alarms := [event for event in moves if ALARMS.get(event.type) == held.record.state]:
-        held.emit(alarms[-1].type, now, alarms[-1].reason, alarms[-1].detail)
+        held.emit(alarms[-1].type, alarms[-1].time.timestamp(), alarms[-1].reason, alarms[-1].detail)
 
 
 def _with(record: S, source: S, *names: str) -> S:

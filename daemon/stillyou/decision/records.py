@@ -141,6 +141,13 @@ class DeviceRecord(Struct, kw_only=True):
         """Whether it may answer `system`."""
         return self.kind in ("agent", "guard")
 
+    def drop_trust_dated_after(self, now: float) -> None:
+        """After a clock has been set back. Such trust would start anew when that time comes round again."""
+        if (self.verified_at or 0.0) > now:
+            self.verified_at = self.proved_at = self.machine_excused = None
+        if self.teaching and self.teaching.opened > now:
+            self.teaching = None
+
     @property
     def only_alerts(self) -> bool:
         return self.kind == "phone" or self.app_only

@@ -50,7 +50,7 @@ class Housekeeping:
             if self._assignment.holds(device.name) and store.core.devices.get(device.name) is device:
                 device.catch_up(clock.now())
                 store.commit()
-            needed = device.must_stay(clock.now()) and self._assignment.holds(device.name)
+            needed = (store.room_for_idle >= 0 or device.must_stay(clock.now())) and self._assignment.holds(device.name)
             if not needed and store.is_saved(device) and not self._inbox.peek(device.name):
                 store.release(device)
             if not index % DEVICES_AT_ONCE:

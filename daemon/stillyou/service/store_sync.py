@@ -36,6 +36,9 @@ TICK = 0.5  # seconds between looks at an idle store, and between tries of a fai
 SAVES_A_TICK = 20  # of the changes that can wait: trust, progress, drift and counts
 SOON = 60.0  # seconds before time alone changes a device, that it is brought into memory
 AT_ONCE = 100  # devices in one transaction
+HANGS = 3.0  # seconds without an answer, until the store counts as failing
+SKEW = 60.0  # seconds by which the clocks of those who write may differ
+RESIDENT = 5000  # devices that stay in memory though idle, to be judged while PostgreSQL is out of reach
 ALARM_WAITS, OTHERS_WAIT = 0.1, 1.0  # seconds for the save, until a change is told without it
 INPUT_WAITS_FOR_READ, INPUT_WAITS_FOR_WRITE = 0.5, 0.1
 
@@ -103,9 +106,7 @@ class StoreSync:
                     await self._read()
                     self._read_at, self.unreadable = started, False
             except StoreError as error:
-                self.unreadable = True
-                self._fail(error)
-                self.on_read({})
+                self._fail_to_read(error)
             finally:
                 done.set_result(None)
             try:
@@ -139,26 +140,44 @@ class StoreSync:
         self._retry_at = self._loop.time() + TICK
         self._tell_ahead()
 
+    def _fail_to_read(self, error: StoreError) -> None:
+        self.unreadable = True
+        self._fail(error)
+        self.on_read({})
+
     async def _in_thread(self, patience: float, work: Callable[[], T]) -> T:
         self._overdue_at = self._loop.time() + patience
+        hanging = self._loop.call_later(HANGS, self._fail_to_read, StoreError(f"{self.database.title} does not answer"))
         try:
             return await self._loop.run_in_executor(self._thread, work)
         finally:
             self._overdue_at = math.inf
+            hanging.cancel()
 
     # Reading
 
     def load(self, name: str) -> None:
         """Bring a device into memory, as soon as the store allows."""
         self._unread[name] = None
+        self._unread.move_to_end(name, last=False)  # before those that nobody is waiting for
         self._wake.set()
 
+    @property
+    def room_for_idle(self) -> int:
+        """How many more devices may stay in memory without being in use. A SQLite file can always be read."""
+        return (0 if self.database.is_sqlite else RESIDENT) - len(self.core.devices)
+
     async def load_due(self) -> None:
-        """Load the devices that time alone will soon change. Monitor mode ends a lock."""
-        states = ["challenged", *["locked"] * self.core.policy.monitor]
+        """Load the devices that time alone will soon change, and idle ones if there is room."""
+        states = ["challenged", *["locked"] * self.core.policy.monitor]  # monitor mode ends a lock
         for name in await asyncio.to_thread(lookup.due, self.database, clock.now() + SOON, states):
             if self._assignment.holds(name) and name not in self.core.devices:
                 self.load(name)
+        if self.room_for_idle > 0:
+            stored = await asyncio.to_thread(lookup.uids, self.database)
+            absent = [name for name in stored if name not in self.core.devices and self._assignment.holds(name)]
+            self._unread.update(dict.fromkeys(absent[: max(0, self.room_for_idle)]))
+            self._wake.set()
 
     async def catch_up(self, since: float = math.inf) -> None:
         """Wait, though not for long, until what others wrote before this time of the loop has been taken in."""
@@ -209,8 +228,7 @@ class StoreSync:
         self._unread_users.update(name for name in foreign.users if name in self.core.users)
         for name, uid, status, timed in foreign.devices:
             if name in held:
-                self._unread[name] = None
-                self._unread.move_to_end(name, last=False)
+                self.load(name)
                 continue
             news.add_state(name, uid, status)
             if timed and self._assignment.holds(name):
@@ -237,8 +255,9 @@ class StoreSync:
                 continue
             loaded = stored.devices.keys() - held.keys()
             for device, events in self.work.take(stored).items():
-                if device.name in loaded:  # nobody has been listening for its answer
-                    self.core.extend_challenges(clock.now(), [device])
+                if device.name in loaded:
+                    device.record.drop_trust_dated_after(clock.now() + SKEW)
+                    self.core.extend_challenges(clock.now(), [device])  # nobody has been listening for its answer
                 if events or not (device.name in loaded or device in self.work.unsaved):
                     news.add_state(device.name, device.record.uid, msgspec.json.encode(device.state()))
                     news.events += events

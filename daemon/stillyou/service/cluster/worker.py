@@ -69,7 +69,12 @@ class Worker:
                     await self._hold_on()
             except (StoreError, OSError, nats.errors.Error) as error:
                 self._trouble.begin(f"the worker is cut off from the cluster: {error or type(error).__name__}")
-            await asyncio.sleep(RENEW_EVERY if self._renewed_at > self._failed_at else RENEW_EVERY / 4)
+            await asyncio.sleep(self._pace)
+
+    @property
+    def _pace(self) -> float:
+        """While renewals fail, there must be time to ask the others twice before the leases run out."""
+        return RENEW_EVERY if self._renewed_at > self._failed_at else RENEW_EVERY / 5
 
     async def ping(self) -> None:
         await self._stream.ping()
@@ -85,7 +90,7 @@ class Worker:
         if not self._renewing:
             settled = time.monotonic() - self._failed_at > TERM
             self._renewing = asyncio.create_task(asyncio.to_thread(self._leases.renew, take_lapsed=settled))
-        if (await asyncio.wait([self._renewing], timeout=RENEW_EVERY))[0]:
+        if (await asyncio.wait([self._renewing], timeout=self._pace))[0]:
             done, self._renewing = self._renewing, None
             with suppress(StoreError):
                 renewal, self._renewed_at = done.result(), time.monotonic()
@@ -100,8 +105,9 @@ class Worker:
         """While no worker reaches the store, none can take a partition, so each goes on serving its own."""
         if not self._leases.partitions():
             raise StoreError("it cannot renew its leases in the database")
-        if not await self._stream.another_reaches_store() and self._leases.partitions():
-            self._leases.until = time.monotonic() + TERM
+        asked = time.monotonic()
+        if not await self._stream.another_reaches_store():
+            self._leases.until = asked + TERM
 
     async def _share_out(self, renewal: Renewal) -> None:
         kept, taken, surplus, until = renewal

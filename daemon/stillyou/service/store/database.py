@@ -78,7 +78,8 @@ class Database:
     def at(cls, url: str) -> "Database":
         """libpq finds the password, in the file that PGPASSFILE names or in PGPASSWORD."""
         parsed = make_url(url).set(drivername="postgresql+psycopg")
-        return cls(parsed.set(query={"connect_timeout": "2", "tcp_user_timeout": "5000", **parsed.query}))
+        url_with_limits = parsed.set(query={"connect_timeout": "2", "tcp_user_timeout": "5000", **parsed.query})
+        return cls(url_with_limits, max_overflow=-1)  # threads that hang must not keep another from trying
 
     @property
     def cipher(self) -> Cipher:
