@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+import sys
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,8 +18,11 @@ from .messages.events import DeviceState, Event, Refusal
 from .messages.wire import MAX_PHOTO_BYTES, BadMessage, Payload, as_bytes, decode
 from .mqtt import REFUSED, BrokerClient, LastingClient, Publication
 from .network import BrokerLogin, address
+from .system import native
 
 log = logging.getLogger(__name__)
+
+run = native.run  # as `asyncio.run`, on a loop that the client works on, on any system
 
 Update = Event | DeviceState | Refusal
 
@@ -107,6 +111,8 @@ class Client:
 
     def connect(self) -> None:
         """Start connecting, as entering does. This is the way back after `goodbye()`."""
+        if sys.platform == "win32" and isinstance(asyncio.get_running_loop(), asyncio.ProactorEventLoop):
+            raise RuntimeError("on Windows the client needs a selector loop; use stillyou.client.run(main())")
         self._running = self._running or asyncio.create_task(self._broker.run())
 
     async def ready(self, seconds: float | None = 10) -> None:

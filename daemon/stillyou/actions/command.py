@@ -3,9 +3,8 @@
 import asyncio
 import os
 import shutil
-import signal
-from asyncio.subprocess import DEVNULL, PIPE
-from contextlib import suppress
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 import msgspec
@@ -13,10 +12,11 @@ from msgspec import Meta
 
 from stillyou.actions.base import Action, EventTypes, Failed, Integration, Notice
 from stillyou.messages.duration import Duration
+from stillyou.system import native
 
 # The rest of the daemon's environment may hold secrets.
 INHERITED = (
-    *("PATH", "HOME", "USER", "LANG", "TZ"),
+    *("PATH", "HOME", "USER", "LANG", "TZ", "SYSTEMROOT"),
     *("DISPLAY", "XAUTHORITY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"),
 )
 
@@ -35,6 +35,7 @@ class _Runner(Action):
         if not (found := shutil.which(program)):
             raise ValueError("run must be a list that starts with an executable program: no shell splits it into words")
         self._program, self._arguments = found, arguments
+        self._thread = ThreadPoolExecutor(thread_name_prefix="command")
 
     async def send(self, notice: Notice) -> None:
         event = notice.event
@@ -43,25 +44,20 @@ class _Runner(Action):
             environment[f"STILLYOU_EVENT_{field.upper()}"] = getattr(event, field)
         environment["STILLYOU_EVENT_ENFORCE"] = str(event.enforce).lower()
         try:
-            process = await asyncio.create_subprocess_exec(
-                *(self._program, *self._arguments),
-                stdin=PIPE,
-                stdout=DEVNULL,
-                stderr=DEVNULL,
+            process = subprocess.Popen(  # noqa: ASYNC220 (the loop that MQTT needs on Windows runs no programs)
+                (self._program, *self._arguments),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
                 env=environment,
                 start_new_session=True,
             )
         except OSError as error:
             raise Failed(f"cannot run {self._program}: {error.strerror}") from None
         try:
-            assert process.stdin
-            with suppress(ConnectionError, RuntimeError):  # it has ended without reading; uvloop raises the second
-                process.stdin.write(msgspec.json.encode(event) + b"\n")
-            process.stdin.close()
-            status = await process.wait()
+            await asyncio.wrap_future(self._thread.submit(process.communicate, msgspec.json.encode(event) + b"\n"))
         except asyncio.CancelledError:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+            native.kill_with_children(process.pid)
             raise
-        if status:
+        if status := process.returncode:
             raise Failed(f"{self._program} ended with status {status}")

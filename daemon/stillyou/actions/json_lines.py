@@ -11,9 +11,9 @@ import msgspec
 from stillyou.actions.base import Action, EventTypes, Failed, Integration, Notice
 from stillyou.messages.duration import Duration
 from stillyou.messages.events import DEVICE_EVENTS
+from stillyou.system import native
 
-# A line is on the disk before it counts as delivered, and a pipe that nobody reads fails at once.
-APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_DSYNC | os.O_NONBLOCK
+APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | native.WRITE_THROUGH
 
 
 class JsonLines(Integration, frozen=True, kw_only=True, tag="json_lines"):

@@ -9,6 +9,7 @@ import typer
 from stillyou.cli.common import ConfigFile, StateDir, operator, print_table
 from stillyou.messages.events import Event, EventType
 from stillyou.service.errors import NotFound
+from stillyou.system import native
 
 if TYPE_CHECKING:
     from stillyou.actions.base import Integration
@@ -55,7 +56,7 @@ def test(
     async def try_all() -> list[str | None]:
         return await asyncio.gather(*(_try(each, cast(EventType, event_type)) for each in chosen))
 
-    failures = asyncio.run(try_all())
+    failures = native.run(try_all())
     for integration, failure in zip(chosen, failures, strict=True):
         print(f"{integration.label}: {f'failed: {failure}' if failure else 'delivered'}")
     deaf = [each.label for each in chosen if not each.unenforced and set(each.events) != {"audit"}]

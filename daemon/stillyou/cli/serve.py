@@ -1,7 +1,5 @@
 """`stillyou serve`."""
 
-import os
-from contextlib import suppress
 from functools import partial
 from typing import Annotated
 
@@ -18,19 +16,12 @@ def serve(
     broker: Annotated[str | None, typer.Option(metavar="URL", help="Use this broker: mqtt(s)://host:port.")] = None,
 ) -> None:
     """Run the daemon."""
-    import resource
-
-    import uvloop
-
     from stillyou.service import config as configs
     from stillyou.service import logs
     from stillyou.service.daemon import Daemon, sole_use
+    from stillyou.system import native
 
-    os.umask(0o077)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would put typing on the disk
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError):  # the usual 1,024 is kept low for programs that call select()
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
+    native.prepare_daemon()
     overrides = {"state_dir": state_dir, "broker.port": mqtt_port, "http.port": http_port, "broker.url": broker}
     read = partial(configs.load, configs.find(config), overrides)
     settings = read()
@@ -41,4 +32,4 @@ def serve(
 
     with sole_use(settings.state_dir):
         configs.remember(settings, config, overrides)
-        uvloop.run(run())
+        native.run(run())

@@ -11,6 +11,7 @@ import typer
 from stillyou.cli.common import ConfigFile, StateDir, operator
 from stillyou.cli.key import KeyFile, PassphraseFile, offered, read_passphrase
 from stillyou.service.errors import Problem
+from stillyou.system import native
 
 
 def backup(file: Path, config: ConfigFile = None, state_dir: StateDir = None) -> None:
@@ -18,7 +19,7 @@ def backup(file: Path, config: ConfigFile = None, state_dir: StateDir = None) ->
     from stillyou.service.store import backup
     from stillyou.service.store.keys import keys_of
 
-    for number in (signal.SIGTERM, signal.SIGHUP):  # exit as on Ctrl-C, which removes the unfinished file
+    for number in native.STOPS:  # exit as on Ctrl-C, which removes the unfinished file
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     keys = keys_of(database := operator(config, state_dir).database)
     if not keys.recoverable and sys.stdin.isatty():

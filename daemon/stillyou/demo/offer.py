@@ -1,7 +1,10 @@
 """The demo's last word, on a terminal: the Try-it page."""
 
 import asyncio
+import os
 import sys
+import threading
+from concurrent.futures import Future
 from contextlib import suppress
 
 from stillyou.demo.stage import Stage
@@ -36,10 +39,7 @@ async def _host(stage: Stage) -> None:
 async def _ask(question: str) -> str:
     """Unlike `input`, it can be cancelled."""
     print(question, end="", flush=True)
-    loop, typed = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(sys.stdin, typed.set)
-    try:
-        await typed.wait()
-    finally:
-        loop.remove_reader(sys.stdin)
-    return sys.stdin.readline()
+    line: Future[str] = Future()
+    line.set_running_or_notify_cancel()
+    threading.Thread(target=lambda: line.set_result(os.read(0, 1024).decode(errors="replace")), daemon=True).start()
+    return await asyncio.wrap_future(line)

@@ -16,6 +16,7 @@ from stillyou.demo.phone import Walker
 from stillyou.demo.typist import Typist
 from stillyou.messages.events import DeviceState, Event, EventType
 from stillyou.service.errors import Problem
+from stillyou.system import native
 
 COLOURS = {"enrolling": "cyan", "trusted": "green", "challenged": "yellow", "locked": "red", "paused": "blue"}
 
@@ -108,4 +109,4 @@ async def _run() -> None:
 
 def main() -> None:
     logging.getLogger("stillyou").setLevel(logging.ERROR)  # a device's first tries find the daemon still starting
-    asyncio.run(_run())
+    native.run(_run())

@@ -2,10 +2,11 @@
 
 import asyncio
 import socket
+import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
 from stillyou.client import Client
@@ -31,12 +32,9 @@ class Stage:
 async def running() -> AsyncIterator[Stage]:
     with tempfile.TemporaryDirectory(prefix="stillyou-demo-") as folder:
         stage = Stage(Path(folder))
-        daemon = await asyncio.create_subprocess_exec(
-            sys.executable, "-m", "stillyou", "serve", "--config", stage.config_file
-        )
-        try:
-            yield stage
-        finally:
-            with suppress(ProcessLookupError):
+        command = [sys.executable, "-m", "stillyou", "serve", "--config", str(stage.config_file)]
+        with await asyncio.to_thread(subprocess.Popen, command) as daemon, closing(stage.operator.database):
+            try:
+                yield stage
+            finally:
                 daemon.terminate()
-            await daemon.wait()

@@ -1,6 +1,5 @@
 """One Unix time for the daemon and its commands. It runs steadily, whatever is done to the wall clock."""
 
-import fcntl
 import struct
 import time
 from collections.abc import Iterator
@@ -8,33 +7,32 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from stillyou.system import native
+
 FILE = "stillyou.clock"
 STEP, SETTLED = 1.0, 30.0  # a wall clock that is this far ahead for this long has been set
 
-_STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # Linux's monotonic clock stops in suspend
-_EPOCH = time.time() - time.clock_gettime(_STEADY)
+_EPOCH = time.time() - native.steady()
 _PACKED = struct.Struct("<d")
 
 
 def now() -> float:
-    return _EPOCH + time.clock_gettime(_STEADY)
+    return _EPOCH + native.steady()
 
 
 def of_daemon(state_dir: Path) -> float:
     """The time as the daemon that runs on this folder has it, or else our own."""
     with suppress(OSError, struct.error), (state_dir / FILE).open("rb") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return float(_PACKED.unpack(file.read())[0]) + time.clock_gettime(_STEADY)
+        if not native.try_lock(file, shared=True):
+            return float(_PACKED.unpack(file.read())[0]) + native.steady()
     return now()
 
 
 class SharedClock:
     """The daemon's side. Its file holds the epoch, and is locked for as long as that is in use."""
 
-    def __init__(self, file: BinaryIO | None) -> None:
-        self._file, self._agreed_at = file, now()
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._agreed_at, self._locked = file, now(), False
         self._publish()
 
     def follow_wall(self) -> float:
@@ -43,6 +41,8 @@ class SharedClock:
         It never goes back, which would reopen windows of trust that had closed.
         """
         global _EPOCH
+        if not self._locked:
+            self._publish()
         if (step := time.time() - now()) < STEP:
             self._agreed_at = now()
         if now() - self._agreed_at < SETTLED:
@@ -53,13 +53,10 @@ class SharedClock:
         return step
 
     def _publish(self) -> None:
-        if self._file:
-            try:
-                self._file.seek(0)
-                self._file.write(_PACKED.pack(_EPOCH))
-                fcntl.flock(self._file, fcntl.LOCK_EX)
-            except OSError:  # the disk is full, and commands are better off with their own time
-                fcntl.flock(self._file, fcntl.LOCK_UN)
+        with suppress(OSError):  # the disk is full, and commands are better off with their own time
+            self._file.seek(0)
+            self._file.write(_PACKED.pack(_EPOCH))
+            self._locked = self._locked or native.try_lock(self._file)
 
 
 @contextmanager

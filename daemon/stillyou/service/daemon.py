@@ -1,10 +1,8 @@
 """The daemon: its parts wired together, started, reloaded and stopped."""
 
 import asyncio
-import fcntl
 import gc
 import logging
-import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
@@ -39,6 +37,7 @@ from stillyou.service.store.unit_of_work import UnitOfWork, open_store
 from stillyou.service.store_sync import StoreSync
 from stillyou.service.sweep import Sweep
 from stillyou.service.vouching import Vouching
+from stillyou.system import native
 from stillyou.verifiers.signals import SIGNALS
 
 if TYPE_CHECKING:
@@ -54,10 +53,8 @@ LAST_WORDS = 2.0  # seconds, at a stop, to judge what has arrived; and again to 
 @contextmanager
 def sole_use(state_dir: Path) -> Iterator[None]:
     with (private_folder(state_dir) / "stillyou.lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Problem(f"a daemon is already running on {state_dir}") from None
+        if not native.try_lock(lock):
+            raise Problem(f"a daemon is already running on {state_dir}")
         yield
 
 
@@ -114,9 +111,8 @@ class Daemon:
 
     async def run(self) -> None:
         """Serve until SIGTERM or SIGINT."""
-        stop, loop = asyncio.Event(), asyncio.get_running_loop()
-        for number, handler in {signal.SIGTERM: stop.set, signal.SIGINT: stop.set, signal.SIGHUP: self.reload}.items():
-            loop.add_signal_handler(number, handler)
+        stop = asyncio.Event()
+        native.on_signals(stop.set, self.reload)
         async with AsyncExitStack() as stack:
             for close in (
                 self.database.close,

@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
+from stillyou.system import native
+
 log = logging.getLogger(__name__)
 
 MOST_CONNECTIONS = 16_384
@@ -36,7 +38,7 @@ class Listener:
 
     def __init__(self, name: str, share: float, protocol: Callable[[], asyncio.Protocol]) -> None:
         self._name, self._protocol = name, protocol
-        self._places = min(MOST_CONNECTIONS, int(share * os.sysconf("SC_OPEN_MAX")))
+        self._places = min(MOST_CONNECTIONS, int(share * native.most_sockets()))
         self._connections: dict[int, _Connection] = {}  # by file number, the quietest first; some may have closed
         self._accepting: dict[socket.socket, asyncio.Task[NoReturn]] = {}
         self._warn_after = 0.0

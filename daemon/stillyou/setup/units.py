@@ -3,13 +3,13 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import platformdirs
 
+from stillyou import shipped
 from stillyou.service.errors import Problem
 
-SHIPPED = Path(__file__).parents[1] / "systemd"
+SHIPPED = shipped.UNITS
 
 
 def render(name: str) -> str:

@@ -8,10 +8,12 @@ from typing import Self, TypeVar
 
 import msgspec
 
+from stillyou import shipped
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or onnxruntime keeps a device id, and reports its use to its maker
 import onnxruntime
 
-SHIPPED = Path(__file__).parents[1] / "models"
+SHIPPED = shipped.MODELS
 PARTS = {".onnx", ".npy", ".json"}
 SETTINGS = "model.json"
 

@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from stillyou.mqtt import BrokerClient, Publication
+from stillyou.system import native
 
 from .settings import BrokerSettings
 
@@ -122,4 +123,4 @@ def _in_batches(
             await admin.broker.goodbye()
 
     if devices:
-        asyncio.run(main())
+        native.run(main())

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from stillyou.service.errors import StoreError
+from stillyou.system import native
 
 MAX_BYTES = 1 << 20
 HEADING = "# Keys to the profiles that stillyou stores. Keep this file secret, and apart from backups.\n"
@@ -43,24 +44,17 @@ def write(path: Path, keys: Iterable[bytes], *, replace: bool) -> None:
         number, draft = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.")
         try:
             with os.fdopen(number, "w") as file:
+                native.make_private(Path(draft))
                 file.write(text)
                 file.flush()
                 os.fsync(number)
             if not replace:
                 path.touch(0o600, exist_ok=False)
-            elif os.geteuid() == 0:  # an operator's sudo must not lock the daemon out
-                os.chown(draft, path.parent.stat().st_uid, path.parent.stat().st_gid)
+            else:
+                native.inherit_owner(Path(draft))
             Path(draft).replace(path)
         finally:
             Path(draft).unlink(missing_ok=True)
-        _sync_folder(path.parent)
+        native.sync_folder(path.parent)
     except OSError as error:
         raise StoreError(f"cannot write the key file {path}: {error.strerror}") from None
-
-
-def _sync_folder(folder: Path) -> None:
-    number = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(number)
-    finally:
-        os.close(number)

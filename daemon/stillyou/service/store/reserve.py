@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from stillyou.service.store.encoding import Change, pack, unpack
 from stillyou.service.store.sealing import Cipher
+from stillyou.system import native
 
 FILE = "stillyou.reserve"
 SLOT = 2 << 20  # bytes. Two are written in turn, so that a crash within a write leaves the other
@@ -23,7 +24,7 @@ _HEADER = struct.Struct("<QII")  # generation, length, CRC
 class Reserve:
     def __init__(self, state_dir: Path) -> None:
         self.path = state_dir / FILE
-        self._file = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
+        self._file = os.open(self.path, os.O_RDWR | os.O_CREAT | native.BINARY, 0o600)
         slots = [self._read_slot(slot) for slot in (0, 1)]
         self._generation, self._body = max(slots)
         self._lengths = [len(body) for _, body in slots]
@@ -42,7 +43,7 @@ class Reserve:
         yield
         size = os.fstat(self._file).st_size
         with suppress(OSError):  # `keep` reports it, if the space is missed
-            os.pwrite(self._file, bytes(2 * SLOT + BALLAST - size), size)
+            self._write_at(bytes(2 * SLOT + BALLAST - size), size)
 
     def keep(self, changes: Iterable[Change], cipher: Cipher) -> None:
         """Replace the content. Raises `OSError` unless all of it was written; locks go first."""
@@ -69,9 +70,17 @@ class Reserve:
         self.sync()
         os.close(self._file)
 
+    def _read_at(self, size: int, offset: int) -> bytes:
+        os.lseek(self._file, offset, os.SEEK_SET)
+        return os.read(self._file, size)
+
+    def _write_at(self, content: bytes, offset: int) -> int:
+        os.lseek(self._file, offset, os.SEEK_SET)
+        return os.write(self._file, content)
+
     def _read_slot(self, slot: int) -> tuple[int, bytes]:
-        generation, length, crc = _HEADER.unpack(os.pread(self._file, _HEADER.size, slot * SLOT).ljust(_HEADER.size))
-        body = os.pread(self._file, min(length, SLOT), slot * SLOT + _HEADER.size)
+        generation, length, crc = _HEADER.unpack(self._read_at(_HEADER.size, slot * SLOT).ljust(_HEADER.size))
+        body = self._read_at(min(length, SLOT), slot * SLOT + _HEADER.size)
         return (generation, body) if zlib.crc32(body) == crc else (0, b"")
 
     def _write_slot(self, body: bytes) -> None:
@@ -79,8 +88,8 @@ class Reserve:
         slot, offset = generation % 2, generation % 2 * SLOT
         content = _HEADER.pack(generation, len(body), zlib.crc32(body)) + body.ljust(self._lengths[slot], b"\0")
         try:
-            if os.pwrite(self._file, content, offset) < len(content):
-                os.pwrite(self._file, content[-1:], offset + len(content) - 1)  # which raises the reason
+            if self._write_at(content, offset) < len(content):
+                self._write_at(content[-1:], offset + len(content) - 1)  # which raises the reason
         except OSError as error:
             if error.errno != errno.EFBIG or os.fstat(self._file).st_size < 2 * SLOT:
                 raise

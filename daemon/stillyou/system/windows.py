@@ -1,0 +1,102 @@
+"""Windows. `posix` says what each of these is for."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+assert sys.platform == "win32"
+
+import msvcrt  # noqa: E402
+
+import ntsecuritycon  # noqa: E402
+import pywintypes  # noqa: E402
+import win32api  # noqa: E402
+import win32con  # noqa: E402
+import win32file  # noqa: E402
+import win32security as security  # noqa: E402
+
+T = TypeVar("T")
+
+STOPS = signal.SIGTERM, signal.SIGBREAK
+WRITE_THROUGH = BINARY = os.O_BINARY
+_BEYOND_CONTENT = 1 << 30  # locked bytes cannot be read, so a lock is on a byte that no file of ours has
+_DACL = security.DACL_SECURITY_INFORMATION
+
+
+def run(main: Coroutine[Any, Any, T]) -> T:
+    """The default loop cannot watch a socket, which aiomqtt needs."""
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        return runner.run(main)
+
+
+steady = time.monotonic
+
+
+def prepare_daemon() -> None:
+    win32api.SetErrorMode(win32con.SEM_NOGPFAULTERRORBOX)  # or Windows Error Reporting could put typing on the disk
+
+
+def most_sockets() -> int:
+    return 512  # select() takes no more
+
+
+def on_signals(stop: Callable[[], None], reload: Callable[[], None]) -> None:
+    """Windows has no signal for a reload."""
+    loop = asyncio.get_running_loop()
+    for number in (*STOPS, signal.SIGINT):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
+
+
+def kill_with_children(process_id: int) -> None:
+    taskkill = Path(win32api.GetSystemDirectory(), "taskkill.exe")
+    subprocess.run([taskkill, "/f", "/t", "/pid", str(process_id)], capture_output=True, check=False)
+
+
+def try_lock(file: IO[Any], *, shared: bool = False) -> bool:
+    place = pywintypes.OVERLAPPED()
+    place.Offset = _BEYOND_CONTENT
+    how = win32con.LOCKFILE_FAIL_IMMEDIATELY | (0 if shared else win32con.LOCKFILE_EXCLUSIVE_LOCK)
+    try:
+        win32file.LockFileEx(msvcrt.get_osfhandle(file.fileno()), how, 1, 0, place)
+    except pywintypes.error:
+        return False
+    return True
+
+
+def _trusted() -> list[Any]:
+    """This account, the system and the administrators."""
+    token = security.OpenProcessToken(win32api.GetCurrentProcess(), security.TOKEN_QUERY)
+    others = security.WinLocalSystemSid, security.WinBuiltinAdministratorsSid
+    return [security.GetTokenInformation(token, security.TokenUser)[0], *map(security.CreateWellKnownSid, others)]
+
+
+def is_private(path: Path) -> bool:
+    rights = security.GetNamedSecurityInfo(str(path), security.SE_FILE_OBJECT, _DACL).GetSecurityDescriptorDacl()
+    trusted = _trusted()
+    return rights is not None and all(rights.GetAce(at)[-1] in trusted for at in range(rights.GetAceCount()))
+
+
+def make_private(path: Path) -> None:
+    """What is made in a folder later inherits its rights."""
+    rights, inherited = security.ACL(), security.OBJECT_INHERIT_ACE | security.CONTAINER_INHERIT_ACE
+    for account in _trusted():
+        rights.AddAccessAllowedAceEx(security.ACL_REVISION, inherited, ntsecuritycon.FILE_ALL_ACCESS, account)
+    own_rights_only = _DACL | security.PROTECTED_DACL_SECURITY_INFORMATION
+    try:
+        security.SetNamedSecurityInfo(str(path), security.SE_FILE_OBJECT, own_rights_only, None, None, rights, None)
+    except pywintypes.error as error:
+        raise OSError(None, error.strerror, str(path), error.winerror) from None
+
+
+def inherit_owner(path: Path) -> None:
+    """A new file has its folder's rights already."""
+
+
+def sync_folder(folder: Path) -> None:
+    """NTFS journals its folders, and Windows offers no call for this."""
