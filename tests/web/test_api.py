@@ -107,6 +107,12 @@ def test_only_a_claim_after_a_second_factor_teaches_the_profile(admin, seat, lea
     assert seat.type(INTRUDER, 600).state["state"] == then
 
 
+def test_a_proof_does_not_claim_a_later_alarm(admin, seat):
+    seat.enrol()
+    admin.ok(f"POST {seat.path}/verified", {"second_factor": True})
+    assert seat.alarm()(f"POST {seat.path}/in/claim", {"mine": True}).body["reason"] == "not_verified"
+
+
 def test_a_thief_gains_nothing_by_silence_or_a_new_browser(admin, seat):
     assert check(seat.type(OWNER, 200)) == ("step_up", "no_recent_evidence")  # nothing to judge by yet
     seat.enrol().type(OWNER, 200)

@@ -77,7 +77,7 @@ def test_it_outlasts_failed_requests_and_says_that_time_ran_out(daemon, seat, me
         page.route(f"**/v1/{path}", lambda route: route.abort(), times=1)
     page.goto(seat.link())
     shows(page, "Enter your PIN")
-    daemon.operator.change_device(seat.name, lambda it: setattr(it.record.challenge, "expires", time.time()))
+    daemon.operator.change_device(seat.name, lambda it: it.run_out(time.time()))
     shows(page, "The time to answer ran out")
 
 

@@ -137,7 +137,7 @@ def test_the_main_round_in_firefox(example, site, tmp_path):
             page.enter_pin(me.pin(PIN))
             page.wait("h2", "Was that you")
             page.click("No, or not sure")
-        until(lambda: not page.find("dialog"))
+        until(lambda: page.run("return !document.querySelector('stillyou-dialog, dialog[open]')"))
         seat.lock()
         with page.frame():
             page.wait("h2", "Locked")
@@ -146,7 +146,7 @@ def test_the_main_round_in_firefox(example, site, tmp_path):
         seat.lock()
         page.click("Confirm another way")
         page.type("[name=code]", f"{example.code()}{ENTER}")
-        until(lambda: not page.find("dialog"))
+        until(lambda: page.run("return !document.querySelector('stillyou-dialog, dialog[open]')"))
         page.click("Pay")
         page.wait("#said", "Paid (verified)")
 

@@ -16,7 +16,7 @@ export async function request(url, token, { patience = PATIENCE, signal, ...opti
   const late = AbortSignal.timeout(patience);
   let response, reply;
   try {
-    const headers = { Authorization: `Bearer ${token}` };
+    const headers = token && { Authorization: `Bearer ${token}` };
     response = await fetch(url, { ...options, headers, signal: signal ? AbortSignal.any([signal, late]) : late });
     reply = await response.json();
   } catch (cause) {

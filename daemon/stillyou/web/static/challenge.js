@@ -7,6 +7,7 @@ import { passkeysWork } from "./answers/passkey.js";
 import { Session, linkToken } from "./lib/api.js";
 import { fill, h } from "./lib/dom.js";
 import { noConnection, starting } from "./lib/link.js";
+import { finishLogin, loginButton } from "./lib/login.js";
 import { outcome, sheet } from "./lib/ui.js";
 import { sentence } from "./lib/words.js";
 
@@ -30,6 +31,17 @@ function runOut() {
 }
 
 function guardWith(session) {
+  const otherWay = h("div");
+  let looked = false;
+
+  /** Once the alarm is on show, so that its end is seen. An identity provider does not work in a frame. */
+  async function finishAnyLogin() {
+    looked = true;
+    const { reply, complaint } = await finishLogin(`devices/${session.name}/sso`, session);
+    if (reply) view.onlogin(reply);
+    fill(otherWay, loginButton("Use single sign-on", { fresh: true, complaint, look: "plain" }));
+  }
+
   const guard = watch({
     token: () => session,
     keys: false,
@@ -38,6 +50,7 @@ function guardWith(session) {
     onstate(state) {
       offline.textContent = "";
       view.onstate(state);
+      if (!looked && !framed) finishAnyLogin();
     },
     onevent: (event) => view.onevent(event),
     onerror(error) {
@@ -47,7 +60,8 @@ function guardWith(session) {
     },
   });
   const view = alarm(guard, "Sign in again, or ask your administrator.", ({ phase, node }) => {
-    if (!stage.isConnected) fill(card, offline, stage);
+    if (!stage.isConnected) fill(card, offline, stage, otherWay);
+    otherWay.hidden = phase !== "challenge" || framed;
     present(stage, node ?? outcome("trusted", "Nothing to answer", "This device is not being challenged."));
     tellParent(phase);
   });

@@ -1,5 +1,6 @@
 // The console: one view at a time, read anew each second while the tab is in view.
 
+import { auditView } from "./console/audit.js";
 import { deviceView } from "./console/device.js";
 import { listView } from "./console/list.js";
 import { shell } from "./console/shell.js";
@@ -27,8 +28,11 @@ async function refresh() {
 
 function navigate() {
   const name = location.hash.match(/^#\/devices\/([a-z0-9_-]+)$/)?.[1];
-  view = name ? deviceView(page, name, list.address()) : list.open(location.hash);
-  document.title = `${name ?? "Devices"} · stillyou`;
+  const [path, query] = location.hash.split("?");
+  const audit = path === "#/audit" && page.full;
+  if (audit) view = auditView(page, new URLSearchParams(query).get("user") ?? "");
+  else view = name ? deviceView(page, name, list.address()) : list.open(location.hash);
+  document.title = `${audit ? "Audit trail" : (name ?? "Devices")} · stillyou`;
   fill(page.main, view.nodes);
   refresh();
 }

@@ -42,6 +42,7 @@ function ending({ reason, by }, claimed) {
 export function alarm(guard, otherwise, ondraw) {
   const challenge = answering(guard, otherwise);
   let raised, cleared, asking, claimed; // `raised` is the last state that held a challenge
+  let strongLogin; // a single sign-on by password alone ends an alarm, but cannot claim it
 
   async function reply(mine) {
     await guard.claim(mine);
@@ -51,7 +52,8 @@ export function alarm(guard, otherwise, ondraw) {
 
   function view({ state }) {
     if (state.challenge) return { phase: "challenge", node: challenge(state) };
-    const mayClaim = cleared?.by === "owner" && now() < Date.parse(cleared.time) + CLAIM_WITHIN;
+    const proved = cleared?.by === "owner" && (cleared.method !== "sso" || strongLogin);
+    const mayClaim = proved && now() < Date.parse(cleared.time) + CLAIM_WITHIN;
     const unclaimed = state.rejected_at && state.rejected_at === raised?.rejected_at && claimed === undefined;
     if (mayClaim && unclaimed) return { phase: "question", node: (asking ??= question(state.rejected_at, reply)) };
     return { phase: "over", node: cleared && ending(cleared, claimed) };
@@ -62,6 +64,10 @@ export function alarm(guard, otherwise, ondraw) {
     onstate(state) {
       if (state.challenge) [raised, cleared, asking, claimed] = [state];
       queueMicrotask(draw); // by when the events that came with this state have been heard
+    },
+    onlogin({ may_claim: mayClaim }) {
+      strongLogin = mayClaim;
+      draw();
     },
     onevent(event) {
       if (event.type !== "cleared" || !(event.seq > raised?.seq) || cleared) return;

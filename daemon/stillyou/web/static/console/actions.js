@@ -1,7 +1,7 @@
 // What an operator can do, each behind a dialog that says what will happen.
 
 import { h } from "../lib/dom.js";
-import { copyable } from "../lib/ui.js";
+import { copyable, download } from "../lib/ui.js";
 import { clock, listed } from "../lib/words.js";
 import { dialog } from "./dialog.js";
 
@@ -138,14 +138,7 @@ export const exportUser = (page, { user }) =>
     "The file holds their devices, events and templates. Templates are biometric data, so keep it safe.",
     null,
     "Export",
-    async () => {
-      const file = new Blob([JSON.stringify(await page.session.call("GET", `users/${user}/export`), null, 1)], {
-        type: "application/json",
-      });
-      const href = URL.createObjectURL(file);
-      h("a", { href, download: `stillyou-${user}.json` }).click();
-      setTimeout(() => URL.revokeObjectURL(href), 60_000);
-    },
+    async () => download(`stillyou-${user}.json`, await page.session.call("GET", `users/${user}/export`)),
   );
 
 async function showLink(page, device, to, title, text) {

@@ -2,23 +2,17 @@
 
 import { METHODS } from "../answers/methods.js";
 import { h, patch } from "../lib/dom.js";
+import { facts, templateLine } from "../lib/records.js";
 import { button, exactly, level, unscorable } from "../lib/ui.js";
 import { ago, clock, percent } from "../lib/words.js";
 import * as actions from "./actions.js";
+import { auditAddress } from "./audit.js";
 import { chart } from "./chart.js";
 import { absence, entry, standing } from "./events.js";
 
 const EVENTS_A_PAGE = 50;
-const STAGES = { draft: ", learning", candidate: ", claimed but not yet borne out" };
 
 const when = (time) => [ago(time), time && h("div.muted.small", exactly(time))];
-const facts = (pairs) =>
-  h(
-    "dl",
-    pairs
-      .filter(Boolean)
-      .map(([term, value]) => [h("dt", { "data-key": term }, term), h("dd", { "data-key": term }, value)]),
-  );
 
 function figure(device) {
   const { name, value } = level(device);
@@ -93,16 +87,16 @@ export function deviceView(page, name, listAddress) {
   }
 
   function details(device, user) {
-    const profile = device.templates.map((t) =>
-      h("div", `${t.signal === "keys" ? "typing" : t.signal} (${t.context})`, h("span.muted", STAGES[t.stage])),
-    );
+    const profile = device.templates.map(templateLine);
     const siblings = user.devices.filter((other) => other !== name);
     const link = (other) => h("div", { "data-key": other }, h("a", { href: `#/devices/${other}` }, other));
     return h(
       "aside.card.stack",
       h("h2", "Details"),
       facts([
-        ["User", device.user],
+        ["Label", device.label],
+        ["User", user.label ? `${user.label} (${user.user})` : user.user],
+        ["Group", user.group],
         ["Kind", device.kind],
         ["Alarms", device.enforce ? "enforced" : "not enforced"],
         device.paused_until && ["Paused until", clock(device.paused_until)],
@@ -116,6 +110,7 @@ export function deviceView(page, name, listAddress) {
       page.full &&
         h(
           "div.row.wrap",
+          h("a.button", { href: auditAddress(device.user) }, "Audit trail"),
           act(device, "Export", actions.exportUser),
           act({ ...device, siblings }, "Reset", actions.reset, "wary"),
           act({ ...device, siblings }, "Erase", actions.erase, "wary"),

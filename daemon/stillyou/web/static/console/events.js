@@ -65,7 +65,7 @@ export function entry(page, device, { event, why, mark }) {
       h("strong", label, !event.enforce && h("span.muted.small", " not enforced")),
       h("span.muted.small", exactly(event.time)),
     ),
-    h("p.muted", sentence(event.detail + (event.by ? `, by ${event.by}` : ""))),
+    h("p.muted", sentence(event.detail + (event.by && event.by !== "owner" ? `, by ${event.by}` : ""))),
     why && h("p", h("strong", "Why: "), why),
     event.differences && figures(event.differences),
     event.type === "reauth" &&

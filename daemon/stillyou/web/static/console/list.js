@@ -22,6 +22,7 @@ function trust(device) {
 
 function row(device) {
   const notes = [
+    device.label,
     device.kind !== "generic" && device.kind,
     device.user !== device.device && device.user,
     !device.enforce && "alerts only",
@@ -57,7 +58,7 @@ export function listView(page) {
   const search = h("input", {
     type: "search",
     maxlength: 64,
-    placeholder: "Search devices and users",
+    placeholder: "Device or user",
     "aria-label": "Search",
     "aria-keyshortcuts": "/",
     oninput: () => change({ search: search.value }),

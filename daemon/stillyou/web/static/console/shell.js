@@ -1,15 +1,16 @@
 // What the console and the Try-it page share: signing in, and the bar at the top.
 
 import { isSignedOut } from "../../client/connection.js";
-import { Session, linkToken } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
-import { starting } from "../lib/link.js";
+import { Session } from "../lib/api.js";
+import { fill, h, patch } from "../lib/dom.js";
+import { loginButton } from "../lib/login.js";
+import { signIn, signOut } from "../lib/signing.js";
 import { badge, brand, button, sheet } from "../lib/ui.js";
 import { sentence } from "../lib/words.js";
 
 const STORE = "operator";
 
-function signIn(card, complaint) {
+function askToSignIn(card, complaint) {
   const problem = h("p.problem", { role: "alert" }, complaint);
   const field = h("input", {
     type: "password",
@@ -31,14 +32,15 @@ function signIn(card, complaint) {
   fill(
     card,
     h("h1", "Sign in"),
-    h("p.muted", "Run this where the daemon runs, and open the link that it prints:"),
+    problem,
+    loginButton("Use single sign-on", { fresh: false }),
+    h("p.muted", "For a link that signs you in, run this where the daemon runs:"),
     h("pre", "stillyou console"),
     h(
       "form.stack",
       { onsubmit },
       h("label.field", h("span", "Or paste an operator's token"), field),
-      problem,
-      h("button.primary", "Sign in"),
+      h("button.plain", "Sign in"),
     ),
   );
   return new Promise(() => {}); // the page starts anew once there is a session
@@ -47,9 +49,9 @@ function signIn(card, complaint) {
 const isOperator = (session) => ["read", "full"].includes(session?.scope);
 
 async function signedIn() {
-  const [card, complaint] = [sheet(), linkToken() && "That link has been used, or has run out."];
-  const session = await starting(card, () => Session.open(STORE));
-  if (!isOperator(session)) await signIn(card, complaint);
+  const card = sheet();
+  const { session, complaint } = await signIn(card, STORE, "sso/console");
+  if (!isOperator(session)) await askToSignIn(card, complaint);
   document.body.classList.remove("sheet");
   document.body.replaceChildren();
   return session;
@@ -83,23 +85,22 @@ export async function shell() {
     }
   }
 
-  async function signOut() {
-    if (session.name === "console") {
-      // A pasted token is only forgotten, since it may be in use elsewhere.
-      await session.call("DELETE", "session").catch((error) => isSignedOut(error) || Promise.reject(error));
-    }
-    sessionStorage.clear();
-    location.reload();
+  const revoke = /^(console$|sso:)/.test(session.name); // a pasted token may be in use elsewhere
+  const nav = h("nav");
+  function drawNav() {
+    const here = location.pathname + (location.hash.match(/^#\/audit/)?.[0] ?? "");
+    const link = (href, label) => h("a", { href, "aria-current": here === href && "page" }, label);
+    patch(nav, link("/", "Devices"), full && [link("/#/audit", "Audit"), link("/try", "Try it")]);
   }
-
-  const link = (href, label) => h("a", { href, "aria-current": location.pathname === href && "page" }, label);
+  addEventListener("hashchange", drawNav);
+  drawNav();
   document.body.append(
     h(
       "header.top",
       brand("a", { href: "/" }),
-      h("nav", link("/", "Devices"), full && link("/try", "Try it")),
+      nav,
       !full && badge("read-only", "paused"),
-      button("Sign out", () => attempt("You are still signed in", signOut), "quiet"),
+      button("Sign out", () => attempt("You are still signed in", () => signOut(session, { revoke })), "quiet"),
     ),
     h("div.banners", outage, failure),
     main,

@@ -38,6 +38,12 @@ export function copyable(label, value) {
   return h("div.field", h("span", label), h("div.row", field, button("Copy", copy)));
 }
 
+export function download(name, data) {
+  const href = URL.createObjectURL(new Blob([JSON.stringify(data, null, 1)], { type: "application/json" }));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 /** The one card of a page that a link opens. */
 export function sheet() {
   const card = h("main.card.stack");
