@@ -248,7 +248,7 @@ def test_workers_share_the_key_through_a_rotation_and_a_new_broker_password(tmp_
             return Operator(replace(config, state_dir=tmp_path / name))
 
         first, second = worker("a", "first"), worker("b", "first")
-        backup.restore(first.database, FIRST_RELEASE)
+        backup.restore(first.database, first.config.state_dir, FIRST_RELEASE)
         before, held = prefixes(first.database), lookup.templates(second.database, ["desk"])
         keys.keys_of(first.database).rotate()
         second.change_device("desk", lambda device: device.emit("silent", clock.now(), "testing", ""))

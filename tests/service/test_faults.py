@@ -286,7 +286,7 @@ def test_backup_and_restore_while_it_runs(tmp_path):
         until(lambda: not erased.subscribed)
         daemon.cli("restore", backup)
         assert stored(daemon, "reset").templates == []
-        for user in ("reset", "laptop"):
+        for user in ("reset", "laptop", "erased"):
             daemon.cli("restore", backup, "--user", user)
         assert stored(daemon).state == "locked"
         for device in (reset, erased):

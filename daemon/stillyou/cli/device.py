@@ -22,6 +22,7 @@ from stillyou.service.errors import NotFound
 
 if TYPE_CHECKING:
     from stillyou.service.operator import Registration
+    from stillyou.service.store.erasure import Erased
     from stillyou.service.views import DeviceView
 
 app = typer.Typer(no_args_is_help=True, help="Register and manage devices, whether or not the daemon is running.")
@@ -230,6 +231,16 @@ def erase(
     config: ConfigFile = None,
     state_dir: StateDir = None,
 ) -> None:
-    """Remove devices for good. A user keeps their profile for their other devices, and goes with the last."""
-    operator(config, state_dir).erase(names, skip_broker=skip_broker)
-    print(f"erased {', '.join(names)}")
+    """Remove devices for good. Their users keep their profiles, unless they were only named after the device."""
+    print_erased(operator(config, state_dir).erase(names, skip_broker=skip_broker))
+
+
+def print_erased(erased: "Erased") -> None:
+    if not (erased.devices or erased.users):
+        print("an erasure that had been interrupted is finished")
+    if erased.devices:
+        print(f"erased {', '.join(erased.devices)}")
+    for user, pseudonym in erased.users.items():
+        print(f"erased the user {user}, whom the audit trail now calls {pseudonym}")
+    for user in erased.staying:
+        print(f"the user {user} stays, with their profile, for their next device; 'stillyou user erase' removes them")

@@ -8,10 +8,12 @@ from typing import Annotated
 
 import typer
 
-from stillyou.cli.common import ConfigFile, StateDir, operator
+from stillyou.cli.common import ConfigFile, StateDir, about, operator
 from stillyou.cli.key import KeyFile, PassphraseFile, offered, read_passphrase
 from stillyou.service.errors import Problem
 from stillyou.system import native
+
+NAMES_SHOWN = 200
 
 
 def backup(file: Path, config: ConfigFile = None, state_dir: StateDir = None) -> None:
@@ -36,24 +38,38 @@ def backup(file: Path, config: ConfigFile = None, state_dir: StateDir = None) ->
 
 def restore(
     file: Path,
-    user: Annotated[str | None, typer.Option(help="Only this user, with their profile as it was.")] = None,
+    user: Annotated[
+        str | None, typer.Option(help="Only this user, even if erased, with the profile as it was.")
+    ] = None,
+    device: Annotated[list[str] | None, typer.Option(help="Only this device, even if erased.")] = None,
     key: KeyFile = None,
     passphrase_file: PassphraseFile = None,
     config: ConfigFile = None,
     state_dir: StateDir = None,
 ) -> None:
-    """Bring back the devices that a backup has and the store lacks, while the daemon runs."""
+    """Bring back what a backup has and the store lacks, while the daemon runs. Whoever was erased stays so."""
     from stillyou.service.store import backup
 
     secrets, acting = offered(key, passphrase_file), operator(config, state_dir)
-    attempt = partial(backup.restore, acting.database, file, user)
+    attempt = partial(backup.restore, acting.database, acting.config.state_dir, file, user, device or ())
     try:
-        added, rewound = attempt(secrets)
+        done = attempt(secrets)
     except backup.Locked:
         if secrets or not sys.stdin.isatty():
             raise
-        added, rewound = attempt([read_passphrase(None)])
-    print(f"devices brought back: {added}; devices whose templates were restored: {rewound}")
+        done = attempt([read_passphrase(None)])
+    about(done.users, [*done.devices, *done.rewound])
+    print(f"devices brought back: {len(done.devices)}; devices whose templates were restored: {len(done.rewound)}")
+    _print_names("brought back the users", done.users)
+    _print_names("brought back the devices", done.devices)
+    _print_names("left out, as erased, the users", sorted(done.left_out.users), "; --user NAME brings one back")
+    _print_names("left out, as erased, the devices", done.left_out.devices, "; --device NAME brings one back")
+
+
+def _print_names(heading: str, names: list[str], advice: str = "") -> None:
+    if names:
+        more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
+        print(f"{heading} {', '.join(names[:NAMES_SHOWN])}{more}{advice}")
 
 
 def nats_accounts(config: ConfigFile = None) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from stillyou.cli.common import AsJson, ConfigFile, StateDir, operator, print_json, print_table, print_templates
-from stillyou.cli.device import SkipBroker
+from stillyou.cli.device import SkipBroker, print_erased
 from stillyou.messages.wire import MAX_PHOTO_BYTES, BadMessage, decode
 from stillyou.service.errors import Problem
 from stillyou.verifiers.method import MethodName, ScoredMethod
@@ -105,9 +105,4 @@ def export(name: str, config: ConfigFile = None, state_dir: StateDir = None) -> 
 @app.command()
 def erase(name: str, skip_broker: SkipBroker = False, config: ConfigFile = None, state_dir: StateDir = None) -> None:
     """Remove a user and all their devices, for good."""
-    from stillyou.service import views
-
-    acting = operator(config, state_dir)
-    devices = views.show_user(acting.database, name).devices
-    acting.erase(devices, skip_broker=skip_broker)
-    print(f"erased {name}, with {', '.join(devices)}")
+    print_erased(operator(config, state_dir).erase_user(name, skip_broker=skip_broker))

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterable
 from typing import get_args
 
+from msgspec.structs import replace
 from threadpoolctl import ThreadpoolController
 
 from stillyou.decision import answers, authority, batch, intake, judging, offline, unjudged
@@ -48,9 +49,10 @@ class Core:
         if user not in self.users:
             self.users[user] = User(UserRecord(name=user), {}, self.models)
         owner = self.users[user]
+        bequest, owner.record.bequest = () if owner.enrolled else owner.record.bequest, []
+        owner.set_templates({**owner.templates, name: [replace(template, device=name) for template in bequest]})
         if owner.record.founder is None and not owner.enrolled:
             owner.record.founder = name
-        owner.set_templates({**owner.templates, name: ()})
         state: State = "trusted" if owner.enrolled else "enrolling"
         return self.admit(DeviceRecord(name=name, user=user, kind=kind, monitor=monitor, state=state))
 

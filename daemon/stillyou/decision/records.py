@@ -167,4 +167,5 @@ class UserRecord(Struct, kw_only=True):
     subject: str | None = None  # at an identity provider
     founder: str | None = None  # the one device on which enrolment is open
     methods: dict[str, bytes] = field(default_factory=dict)  # credentials for answers
+    bequest: list[Template] = field(default_factory=list)  # from their last device, until they have another
     failures: int = 0

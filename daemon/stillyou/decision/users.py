@@ -9,6 +9,7 @@ from stillyou.decision.profiles import User
 def reset(user: User, devices: Sequence[Device], now: float, by: str, first_device: str | None = None) -> None:
     """Forget a profile. It is enrolled anew on `first_device`, or else on the oldest of all the user's `devices`."""
     user.record.founder, user.record.failures = first_device or next((device.name for device in devices), None), 0
+    user.record.bequest = []
     user.set_templates(dict.fromkeys(user.templates, ()))
     for device in devices:
         device.clean_slate(now)

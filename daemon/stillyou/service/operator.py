@@ -1,7 +1,7 @@
 """What an operator can do. It goes through the store alone, so it works whether or not a daemon is running."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from stillyou.decision import authority, users
@@ -16,7 +16,7 @@ from stillyou.service import clock
 from stillyou.service.config import Config
 from stillyou.service.errors import NotFound, Problem
 from stillyou.service.mqtt import accounts
-from stillyou.service.store import lookup, registry
+from stillyou.service.store import erasure, lookup, registry, traces
 from stillyou.service.store.unit_of_work import UnitOfWork, open_store
 from stillyou.service.vouching import Vouching
 
@@ -60,26 +60,26 @@ class Operator:
         if len(set(names)) < len(names):
             raise BadMessage("bad_name", "a name is given twice")
         for _ in range(TRIES):
-            work, passwords, known = self.unit_of_work(), dict[Device, str](), False
+            work, passwords = self.unit_of_work(), dict[Device, str]()
             for name, label in zip(names, labels, strict=True):
                 work.device(name)
-                known |= (user or name) not in work.core.users and bool(work.user(user or name))
+                work.user(user or name)
                 device = work.core.add_device(name, user=user, kind=kind, monitor=monitor)
                 device.record.label = None if label == name else label
                 prepare(device)
                 passwords[device] = secrets.token_hex(20)
             if work.register(passwords):
-                self._grant({device.name: password for device, password in passwords.items()}, known)
+                self._grant({device.name: password for device, password in passwords.items()})
                 return [
                     Registration(device.name, device.record.user, password) for device, password in passwords.items()
                 ]
         raise Problem("the registry kept changing; try again")
 
-    def _grant(self, passwords: dict[str, str], keep_users: bool) -> None:
+    def _grant(self, passwords: dict[str, str]) -> None:
         try:
             self._update_accounts(passwords, ())
         except (ConnectionError, ValueError) as error:
-            registry.erase_devices(self.database, list(passwords), keep_users)
+            erasure.erase(self.database, self.config.state_dir, passwords, (), undoing=True)
             raise Problem(f"nothing was added: {error}") from None
 
     def _update_accounts(self, granted: dict[str, str], revoked: Sequence[str], *, renew: bool = False) -> None:
@@ -148,16 +148,33 @@ class Operator:
         """Set, replace or remove a way to answer challenges."""
         self.change_user(user, lambda owner, _: users.set_method(owner, method, credential))
 
-    def erase(self, names: Sequence[str], *, skip_broker: bool = False) -> None:
-        """Leave nothing of these devices, here or on the broker. A user goes with their last device."""
+    def erase(self, names: Sequence[str], *, skip_broker: bool = False, users_too: bool = False) -> erasure.Erased:
+        """Leave nothing of these devices, here or on the broker. With `users_too`, nor of users who have no other."""
         known = lookup.owners(self.database)
         if unknown := [name for name in names if name not in known]:
-            raise NotFound(f"there is no device {unknown[0]!r}")
+            return self._finish_erasure(f"there is no device {unknown[0]!r}", retried=len(unknown) == len(names))
+        erased = set(names)
+        leavers = {known[name] for name in names} - {user for name, user in known.items() if name not in erased}
+        return self._erase(names, leavers if users_too else (), skip_broker)
+
+    def erase_user(self, name: str, *, skip_broker: bool = False) -> erasure.Erased:
+        if not lookup.has_user(self.database, name):
+            return self._finish_erasure(f"there is no user {name!r}", retried=True)
+        theirs = [device for device, user in lookup.owners(self.database).items() if user == name]
+        return self._erase(theirs, [name], skip_broker)
+
+    def _erase(self, devices: Sequence[str], users: Collection[str], skip_broker: bool) -> erasure.Erased:
         try:
-            self._update_accounts({}, () if skip_broker else names)
+            self._update_accounts({}, () if skip_broker else devices)
         except (ConnectionError, ValueError) as error:
             raise Problem(f"nothing was erased, since the broker could not be cleared: {error}") from None
-        registry.erase_devices(self.database, names)
+        return erasure.erase(self.database, self.config.state_dir, devices, users)
+
+    def _finish_erasure(self, absence: str, *, retried: bool) -> erasure.Erased:
+        """An erasure that was killed has deleted the rows, but may have left their traces in the files."""
+        if not (retried and traces.remove(self.database)):
+            raise NotFound(absence)
+        return erasure.Erased([], {}, [])
 
     def change_device(self, name: str, change: Callable[[Device], object]) -> list[Event]:
         def attempt(work: UnitOfWork) -> list[Device]:

@@ -116,7 +116,7 @@ def list_users(database: Database, name: str | None = None) -> list[UserView]:
 def show_user(database: Database, name: str) -> UserDetail:
     if not (found := list_users(database, name)):
         raise NotFound(f"there is no user {name!r}")
-    templates = [_template_view(template) for template in _templates(database, found[0].devices)]
+    templates = [_template_view(template) for template in _profile(database, found[0])]
     return UserDetail(**msgspec.structs.asdict(found[0]), templates=templates)
 
 
@@ -128,7 +128,7 @@ def export_user(database: Database, name: str) -> dict[str, Any]:
         {"device": device, "day": _date(day)} | nothing | counted
         for (device, day), counted in history.daily_counts(database, user.devices).items()
     ]
-    templates = [_whole(template) for template in _templates(database, user.devices)]
+    templates = [_whole(template) for template in _profile(database, user)]
     rejected = [
         {"device": record.name, "alarm": it.alarm, "time": moment(it.time), "lapses": moment(it.lapses)}
         | {"runs": [_whole(run) for run in it.runs]}
@@ -147,8 +147,10 @@ def export_user(database: Database, name: str) -> dict[str, Any]:
 
 
 def _whole(template: Template) -> dict[str, Any]:
-    numbers = {"values": unpack(template.values).tolist(), "traits": template.traits}
-    return msgspec.structs.asdict(_template_view(template)) | numbers
+    anchor = unpack(template.anchor).tolist() if template.anchor else None
+    numbers = {"values": unpack(template.values).tolist(), "anchor": anchor, "traits": template.traits}
+    making = {"origin": template.origin, "weight": template.weight, "succeeds": template.succeeds}
+    return msgspec.structs.asdict(_template_view(template)) | making | numbers
 
 
 def _date(day: int) -> date:
@@ -157,6 +159,11 @@ def _date(day: int) -> date:
 
 def _templates(database: Database, devices: Collection[str]) -> list[Template]:
     return [template for template in lookup.templates(database, devices) if template.values]
+
+
+def _profile(database: Database, user: UserView) -> list[Template]:
+    bequests = (template for record, _ in lookup.users_named(database, user.user) for template in record.bequest)
+    return [*_templates(database, user.devices), *bequests]
 
 
 def _template_view(t: Template) -> TemplateView:

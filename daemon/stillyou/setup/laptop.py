@@ -133,7 +133,7 @@ def uninstall(receipt: Receipt) -> Iterator[str]:
         operator = Operator(daemon)
         if receipt.device:
             with suppress(NotFound):
-                operator.erase([receipt.device])
+                operator.erase([receipt.device], users_too=True)
                 yield f"erased the device {receipt.device} and what was learned on it"
         if str(operator.config.state_dir) == receipt.state_dir and not views.list_devices(operator.database):
             shutil.rmtree(operator.config.state_dir)

@@ -142,7 +142,7 @@ def list_events(call: Call, name: str, before: Seq | None = None, limit: Limit =
 
 @route("DELETE /v1/devices/{name}", FULL, cost=20)
 def erase_device(call: Call, name: str) -> Done:
-    """Erase a device with its templates, events and tokens. A user goes with their last device."""
+    """Erase a device with its events and tokens. Its user stays, unless they were only named after it."""
     call.operator.erase([name])
     return Done()
 
@@ -217,5 +217,5 @@ def export_user(call: Call, name: str) -> dict[str, Any]:
 @route("DELETE /v1/users/{name}", FULL, cost=20)
 def erase_user(call: Call, name: str) -> Done:
     """Erase a user and all their devices."""
-    call.operator.erase(views.show_user(call.database, name).devices)
+    call.operator.erase_user(name)
     return Done()

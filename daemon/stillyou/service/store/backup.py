@@ -6,26 +6,33 @@ import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, insert, select, true
 
 from stillyou.decision.records import DeviceRecord, Template, new_id
-from stillyou.service.errors import Problem
-from stillyou.service.store import registry
+from stillyou.service.errors import NotFound, Problem
+from stillyou.service.store import erasure, registry, schema, tombstones
 from stillyou.service.store.database import Database, check
 from stillyou.service.store.encoding import pack, unpack
-from stillyou.service.store.keyring import Secret, open_slots, read_slots, write_slots
+from stillyou.service.store.keyring import Secret, new_key, open_slots, read_slots, write_slots
 from stillyou.service.store.keys import Keys, keys_of
 from stillyou.service.store.schema import audit, counts, devices, events, models, outbox, tokens, users
 from stillyou.service.store.sealing import Cipher
 
-KEPT = (users, devices, events, outbox, counts, models, tokens, audit)
+KEPT = (users, devices, events, outbox, counts, models, tokens, audit, schema.tombstones)
 AT_ONCE = 500  # rows
 
 
 class Locked(Problem):
     """No secret at hand opens the backup."""
+
+
+class Restored(NamedTuple):
+    users: list[str]  # who had been missing
+    devices: list[str]
+    rewound: list[str]  # devices whose templates were put back
+    left_out: erasure.Erased
 
 
 def write(database: Database, path: Path) -> None:
@@ -37,7 +44,7 @@ def write(database: Database, path: Path) -> None:
                 copy.transaction() as to,
                 database.snapshot() as source,
             ):
-                if not source.scalar(select(devices.c.name).limit(1)):
+                if not source.scalar(select(users.c.name).limit(1)):
                     raise Problem(f"{database.title} holds no devices; is it the daemon's?")
                 copy.cipher = Cipher((keyring := keys_of(database).keyring).data_keys)
                 write_slots(to, keyring)
@@ -48,44 +55,73 @@ def write(database: Database, path: Path) -> None:
         raise Problem(f"cannot write the backup {path}: {error.strerror}") from None
 
 
-def restore(database: Database, path: Path, user: str | None = None, offered: Sequence[Secret] = ()) -> tuple[int, int]:
-    """Bring back the devices that the store lacks. With `user`, only theirs, and their profile as it was.
+def restore(
+    database: Database,
+    state_dir: Path,
+    path: Path,
+    user: str | None = None,
+    device_names: Collection[str] = (),
+    offered: Sequence[Secret] = (),
+) -> Restored:
+    """Bring back the users and devices that the store lacks, or only those named. Only a name undoes an erasure.
 
-    Nothing else changes: not a password, a PIN or a lock. Returns how many devices were added, and how many rewound.
+    A named user's profile is also put back as it was. Nothing else changes: not a password, a PIN or a lock.
     """
     with _opened(path, keys_of(database), offered) as copy, copy.transaction() as source, database.transaction() as to:
-        revision = registry.next_revision(to)
+        revision, named = registry.next_revision(to), bool(user or device_names)
+        marks = tombstones.in_store(to) | tombstones.in_file(state_dir) | tombstones.in_store(source)
+        marks -= tombstones.of_the_living(to)
+        owners = dict(to.execute(select(users.c.name, users.c.origin)).all())
+        wanted = _wanted_users(source, path, user, device_names)
+        _refuse_namesakes(source, erasure.marked_users(source, marks) & wanted & owners.keys(), owners)
+        left_out = erasure.repeat(source, marks, user, device_names)
+        done = Restored([], [], [], left_out)
+        for rows in _chunks(source, select(users).where(users.c.name.in_(wanted) if named else true())):
+            if missing := [row | {"revision": revision} for row in rows if row["name"] not in owners]:
+                to.execute(insert(users), missing)
+                done.users.extend(str(row["name"]) for row in missing)
         present = dict(to.execute(select(devices.c.name, devices.c.user)).all())
-        owners, added, rewound = set(present.values()), set[str](), 0
-        for rows in _chunks(source, select(devices).where(devices.c.user == user if user else true())):
-            missing = [row for row in rows if row["name"] not in present]
-            _add(source, to, missing, {row["user"] for row in missing} - owners, revision)
-            owners.update(row["user"] for row in missing)
-            added.update(row["name"] for row in missing)
-            for row in (row for row in rows if user and present.get(row["name"]) == user):
+        chosen = (devices.c.user == user) | devices.c.name.in_(device_names) if named else true()
+        for rows in _chunks(source, select(devices).where(chosen)):
+            done.devices.extend(_add_devices(to, [row for row in rows if row["name"] not in present], revision))
+            for row in (row for row in rows if present.get(row["name"]) == row["user"] == user):
                 templates = unpack(row["templates"], list[Template], row["name"])
                 registry.write_templates(to, row["name"], templates, revision)
-                rewound += 1
-        if user and not (added or rewound):
-            raise Problem(f"the backup {path} holds no device of the user {user!r}")
+                done.rewound.append(row["name"])
         _copy(database, source, to, models)
-        for table in (events, counts, *(() if present else (outbox,))):  # a store in use has delivered its outbox
-            _copy(database, source, to, table, added)
-        if not present and not user:  # else some may have been revoked since
+        for table in (events, counts, *(() if owners else (outbox,))):  # a store in use has delivered its outbox
+            _copy(database, source, to, table, set(done.devices))
+        if not owners and not named:  # else some may have been revoked since
             _copy(database, source, to, tokens)
             _copy(database, source, to, audit)
-    return len(added), rewound
+        tombstones.save(to, state_dir, marks - tombstones.of_the_living(to))
+    return done
 
 
-def _add(source: Connection, to: Connection, rows: list[dict[str, Any]], new_users: set[str], revision: int) -> None:
-    for owners in _chunks(source, select(users).where(users.c.name.in_(new_users))):
-        to.execute(insert(users), [owner | {"revision": revision} for owner in owners])
+def _wanted_users(source: Connection, path: Path, user: str | None, device_names: Collection[str]) -> set[str]:
+    """The user who is named, and those of the devices that are."""
+    if user and not source.scalar(select(users.c.name).where(users.c.name == user)):
+        raise NotFound(f"the backup {path} holds no user {user!r}")
+    found = source.execute(select(devices.c.name, devices.c.user).where(devices.c.name.in_(device_names))).all()
+    if unknown := set(device_names) - {row.name for row in found}:
+        raise NotFound(f"the backup {path} holds no device {min(unknown)!r}")
+    return {*([user] if user else []), *(row.user for row in found)}
+
+
+def _refuse_namesakes(source: Connection, names: Collection[str], origins: dict[str, str]) -> None:
+    for name, origin in source.execute(select(users.c.name, users.c.origin).where(users.c.name.in_(names))):
+        if origin != origins[name]:
+            raise Problem(f"the backup's user {name} was erased, and someone else has that name now")
+
+
+def _add_devices(to: Connection, rows: list[dict[str, Any]], revision: int) -> list[str]:
     for row in rows:
         record = unpack(row["record"], DeviceRecord, row["name"])
         record.uid = new_id()  # a daemon may still hold the device as it was erased, and must not take this for it
         row |= {"uid": record.uid, "record": pack(record), "revision": revision}
     if rows:
         to.execute(insert(devices), rows)
+    return [row["name"] for row in rows]
 
 
 @contextmanager
@@ -94,6 +130,7 @@ def _opened(path: Path, keys: Keys, offered: Sequence[Secret]) -> Iterator[Datab
         with copy.transaction() as connection:
             slots = read_slots(connection)
         if not slots:  # from the first release
+            copy.cipher = Cipher([new_key()])
             yield copy
             return
         if not (keyring := open_slots(slots, [*keys.secrets(), *offered])):

@@ -1,14 +1,12 @@
 """Key files: one key a line, as `openssl rand -base64 32` writes it."""
 
 import base64
-import os
 import re
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
 from stillyou.service.errors import StoreError
-from stillyou.system import native
+from stillyou.service.store import private_files
 
 MAX_BYTES = 1 << 20
 HEADING = "# Keys to the profiles that stillyou stores. Keep this file secret, and apart from backups.\n"
@@ -38,23 +36,8 @@ def _key(line: str, place: str) -> bytes:
 
 
 def write(path: Path, keys: Iterable[bytes], *, replace: bool) -> None:
-    """The file appears whole and is on the disk, before anything is sealed that only it could open."""
     text = HEADING + "".join(f"{base64.b64encode(key).decode()}\n" for key in dict.fromkeys(keys))
     try:
-        number, draft = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.")
-        try:
-            with os.fdopen(number, "w") as file:
-                native.make_private(Path(draft))
-                file.write(text)
-                file.flush()
-                os.fsync(number)
-            if not replace:
-                path.touch(0o600, exist_ok=False)
-            else:
-                native.inherit_owner(Path(draft))
-            Path(draft).replace(path)
-        finally:
-            Path(draft).unlink(missing_ok=True)
-        native.sync_folder(path.parent)
+        private_files.write(path, text, replace=replace)
     except OSError as error:
         raise StoreError(f"cannot write the key file {path}: {error.strerror}") from None

@@ -106,6 +106,11 @@ def states_of_user(database: Database, user: str) -> dict[str, DeviceState]:
     return {found.record.name: found.state for found in _devices(database, devices.c.user == user)}
 
 
+def has_user(database: Database, name: str) -> bool:
+    with database.transaction() as connection:
+        return connection.scalar(select(users.c.name).where(users.c.name == name)) is not None
+
+
 def users_named(database: Database, name: str | None = None) -> list[tuple[UserRecord, list[str]]]:
     """One user or all, each with their devices, oldest first."""
     query = select(users.c.name, users.c.record, devices.c.name).join_from(

@@ -6,17 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 from sqlalchemy import Connection, delete, insert, select, update
 
 from stillyou.decision.device import Device
 from stillyou.decision.profiles import User
-from stillyou.decision.records import Template, UserRecord
+from stillyou.decision.records import Template
 from stillyou.service import clock
-from stillyou.service.store import trail
 from stillyou.service.store.database import Database
-from stillyou.service.store.encoding import pack, unpack
-from stillyou.service.store.schema import changes, counts, devices, events, outbox, tokens, users
+from stillyou.service.store.encoding import pack
+from stillyou.service.store.schema import changes, devices, tokens, users
 
 
 def digest(secret: str) -> bytes:
@@ -40,10 +38,10 @@ def set_passwords(database: Database, passwords: dict[str, str]) -> None:
     with database.transaction() as connection:
         for name, password in passwords.items():
             connection.execute(update(devices).where(devices.c.name == name), {"secret": digest(password)})
-            _end_tokens(connection, name)
+            end_tokens(connection, name)
 
 
-def _end_tokens(connection: Connection, device: str) -> None:
+def end_tokens(connection: Connection, device: str) -> None:
     connection.execute(delete(tokens).where(tokens.c.name == device, tokens.c.for_device))
 
 
@@ -95,40 +93,3 @@ def template_columns(templates: Sequence[Template]) -> dict[str, Any]:
 def write_templates(connection: Connection, device: str, templates: list[Template], revision: int) -> None:
     columns = template_columns(templates) | {"version": devices.c.version + 1, "revision": revision}
     connection.execute(update(devices).where(devices.c.name == device).values(columns))
-
-
-def erase_devices(database: Database, names: Sequence[str], keep_users: bool = False) -> None:
-    """A user goes with their last device, unless they are to be kept."""
-    with database.transaction() as connection:
-        revision = next_revision(connection, erasures=1)
-        for name in names:
-            if not keep_users and (owner := connection.scalar(select(devices.c.user).where(devices.c.name == name))):
-                trail.forget_device(connection, owner, name)
-                _leave_user(connection, owner, name, revision)
-            connection.execute(delete(devices).where(devices.c.name == name))
-            _end_tokens(connection, name)
-            for table in (events, outbox, counts):
-                connection.execute(delete(table).where(table.c.device == name))
-    database.scrub()
-
-
-def _leave_user(connection: Connection, name: str, device: str, revision: int) -> None:
-    """The profile is the user's: templates that nothing else can stand in for pass to their oldest other device."""
-    theirs = select(devices.c.name, devices.c.templates).where(devices.c.user == name).order_by(devices.c.added)
-    packed = dict(connection.execute(theirs).all())
-    if not (heir := next((other for other in packed if other != device), None)):
-        leaver = unpack(
-            connection.execute(select(users.c.record).where(users.c.name == name)).scalar_one(), UserRecord, name
-        )
-        trail.forget_person(connection, leaver, f"erased:{secrets.token_hex(6)}")
-        connection.execute(delete(users).where(users.c.name == name))
-        return
-    kept = {each: unpack(its, list[Template], each) for each, its in packed.items()}
-    left = kept.pop(device)
-    covered = {template.context for its in kept.values() for template in its if template.complete}
-    if passed := [replace(t, device=heir) for t in left if t.complete and t.context not in covered]:
-        write_templates(connection, heir, [*passed, *kept[heir]], revision)
-    version, record = connection.execute(select(users.c.version, users.c.record).where(users.c.name == name)).one()
-    if (user := unpack(record, UserRecord, name)).founder == device:
-        user.founder = None
-    write_user(connection, name, pack(user), version, revision)

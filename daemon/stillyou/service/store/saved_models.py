@@ -2,11 +2,14 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 
 from sqlalchemy import delete, select
 
+from stillyou.decision.records import UserRecord
 from stillyou.service.store.database import Database
-from stillyou.service.store.schema import devices, models
+from stillyou.service.store.encoding import Damaged, unpack
+from stillyou.service.store.schema import devices, models, users
 from stillyou.verifiers.model import BadModel, Model
 
 log = logging.getLogger(__name__)
@@ -31,6 +34,10 @@ def stock(database: Database, current: Sequence[Model]) -> None:
         needed = {
             model for listed in connection.scalars(select(devices.c.models).distinct()) for model in listed.split()
         }
+        deviceless = select(users.c.record).where(~select(devices).where(devices.c.user == users.c.name).exists())
+        for record in connection.scalars(deviceless):
+            with suppress(Damaged):
+                needed.update(template.model for template in unpack(record, UserRecord, "a user").bequest)
         for model in current:
             if model.id not in held:
                 connection.execute(

@@ -2,9 +2,10 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, String, Table, Text
 
+from stillyou.decision.records import new_id
 from stillyou.service.store.sealing import Sealed
 
-VERSION = "0003"
+VERSION = "0004"
 
 metadata = MetaData()
 
@@ -33,6 +34,7 @@ users = Table(
     Column("version", BigInteger, nullable=False),
     Column("revision", BigInteger, nullable=False, index=True),
     Column("record", Sealed, nullable=False),
+    Column("origin", String(32), nullable=False, default=new_id, server_default=""),  # the same in every backup
 )
 
 devices = Table(
@@ -41,6 +43,7 @@ devices = Table(
     Column("name", String(64), primary_key=True),
     Column("user", String(64), nullable=False, index=True),
     Column("uid", String(32), nullable=False),
+    Column("origin", String(32), nullable=False, default=new_id, server_default=""),  # unlike uid, a restore keeps it
     Column("secret", LargeBinary, nullable=False),  # the SHA-256 of its random password
     Column("added", Double, nullable=False),
     Column("version", BigInteger, nullable=False),
@@ -52,6 +55,9 @@ devices = Table(
     Column("models", Text, nullable=False),  # that its templates need, separated by spaces
     Column("templates", Sealed, nullable=False),
 )
+
+# Who has been erased; see tombstones.py.
+tombstones = Table("tombstones", metadata, Column("mark", String(48), primary_key=True))
 
 events = Table(
     "events",

@@ -121,8 +121,8 @@ export const erase = (page, { device, user, siblings }) =>
     `Erase ${device}?`,
     siblings.length
       ? `Its events and password are gone for good. Its templates are ${user}'s: those that no other device has the like of pass to ${siblings[0]}.`
-      : `This is the last device of ${user}, who is erased with it. Their templates, events and ways to answer are gone for good.`,
-    siblings.length > 0 && check("all", `Erase ${user} too, with all their devices and templates`),
+      : `Its events and password are gone for good. ${user} stays, with their profile, for their next device, unless they were only named after this one.`,
+    check("all", `Erase ${user} too, with all their devices and templates`),
     "Erase",
     async ({ all }) => {
       await page.session.call("DELETE", all ? `users/${user}` : `devices/${device}`);
