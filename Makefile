@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-desktop lint
 
 demo: $(VENV)/.installed
 	@$(BIN)/stillyou demo
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# As root, with Debian's qemu-system-x86 and mmdebstrap; see docs/desktop.md.
+test-desktop: $(VENV)/.installed-test
+	$(BIN)/pytest --exitfirst --capture=no --verbose tests/desktop
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check

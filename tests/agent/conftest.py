@@ -1,7 +1,10 @@
+import re
+
 import pytest
 
 from rigs.daemon import Daemon
 from rigs.desktop import Desktop
+from stillyou.demo.typist import Typist
 
 
 @pytest.fixture
@@ -14,3 +17,20 @@ def desktop():
 def daemon(tmp_path_factory):
     with Daemon(tmp_path_factory.mktemp("daemon"), policy={"answer_within": "1h"}) as daemon:
         yield daemon
+
+
+@pytest.fixture
+def enrol(request):
+    def enrol(daemon, desktop, settings=None, **options):
+        laptop = daemon.device(re.sub(r"\W", "-", request.node.name.lower())[-60:], **{"kind": "guard"} | options)
+        laptop.send("keys", Typist(0).message(1500))
+        laptop.wait("enrolled")
+        desktop.configure(daemon, laptop.name, laptop.password, **settings or {})
+        return laptop
+
+    return enrol
+
+
+@pytest.fixture
+def laptop(daemon, desktop, enrol):
+    return enrol(daemon, desktop)

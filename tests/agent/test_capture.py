@@ -3,12 +3,13 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from rigs.desktop import key_changes
+from rigs.keyboards import key_changes
 from rigs.strokes import hops_of, typed
 from stillyou.agent import api, settings
 from stillyou.agent.capture import models
-from stillyou.agent.capture.rhythm import CODES, KeyEvent, Strokes, embedded
+from stillyou.agent.capture.rhythm import CODES, HiddenKeys, KeyEvent, Strokes, embedded
 from stillyou.agent.errors import Fault
+from stillyou.messages.keys import Rhythm
 from stillyou.verifiers.keys import KeysSignal
 from stillyou.verifiers.keys.keymap import KEYS
 from stillyou.verifiers.model import Model
@@ -48,10 +49,17 @@ async def test_the_device_embeds_as_the_daemon_would():
         for time, code, down in key_changes(rows):
             yield [KeyEvent(code, down, time)]
 
-    sent = [hop async for hops in embedded(events(), [model]) for hop in hops]
+    messages = [heard.message async for heard in embedded(events(), [model], lambda: False) if heard.topic]
+    sent = [hop for message in messages for hop in msgspec.json.decode(message, type=Rhythm).hops]
     expected = [KeysSignal(model).embed([hop])[0].astype("<f2").tobytes() for hop in hops_of(rows)]
     assert len(sent) == 4 and [hop.embeddings[model.id] for hop in sent] == expected
     assert b"Key" not in msgspec.json.encode([hop.summary for hop in sent])
+
+
+@pytest.mark.parametrize(("length", "told"), [(0, None), (3, None), (4, (0, True)), (31, (0, True)), (40, (32, True))])
+def test_of_a_password_only_its_entry_and_a_coarse_length_are_told(length, told):
+    count = HiddenKeys().count([KeyEvent(code, True, 0) for code in (SHIFT, *[A] * length, 28)])
+    assert (count and (count.keys, count.entered)) == told
 
 
 @pytest.fixture

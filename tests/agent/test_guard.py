@@ -1,85 +1,205 @@
+"""The real guard, reader and helper against the real daemon, on an ordinary day."""
+
+import json
+import re
+import signal
+import time
+
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from stillyou.agent.guard import LATE_SECONDS, RETRY_SECONDS, Guard
-from stillyou.messages.events import Challenge, DeviceState, moment
+from rigs import until
+from rigs.daemon import Daemon
+from rigs.desktop import LOGIND, MANAGER, MOCK, NOTIFICATIONS, Desktop
+from rigs.guarded import OWNER, STRANGER, alarm, type_as
+from rigs.mosquitto import Mosquitto
+from stillyou.agent.capture import models
+from stillyou.service import views
+from stillyou.verifiers.model import Model
 
-
-def state(challenge=None, verified=0, enforce=True, expires=None):
-    return DeviceState(
-        state="challenged" if expires else "locked" if challenge else "trusted",
-        challenge=challenge and Challenge(challenge, ("system",), expires),
-        verified_at=moment(verified),
-        enforce=enforce,
-        trust=0,
-        progress=1,
-        last_evidence=None,
-        models=(),
-        seq=1,
-    )
+A_FEW_TICKS = 0.7
 
 
-def test_an_unlock_is_repeated_until_accepted_and_typing_waits_for_it():
-    guard = Guard()
-    guard.hear(state("a"))
-    assert guard.report(0) is None
-    guard.unlocked(10)
-    assert guard.report(10) == ("a", False)
-    assert guard.report(11) is None
-    assert guard.report(10 + RETRY_SECONDS) == ("a", False)
-    assert guard.report(11 + LATE_SECONDS) == ("a", True)
-    assert not guard.may_send
-    guard.hear(state(verified=50))
-    assert (guard.may_send, guard.report(100), guard.just_verified(10)) == (True, None, True)
+def test_a_missed_lock_is_caught_up_and_old_events_do_nothing(tmp_path, desktop, enrol):
+    with Mosquitto(tmp_path, anonymous=True) as broker, Daemon(tmp_path, broker=broker.config) as daemon:
+        laptop = enrol(daemon, desktop)
+        lock = alarm(laptop, "lock")
+        desktop.start_guard()
+        desktop.unlock()
+        laptop.wait("cleared")
+        for event in (lock, lock | {"id": "unseen", "seq": 99}):
+            laptop.client.publish(f"stillyou/{laptop.name}/out/event", json.dumps(event), qos=1).wait_for_publish()
+        time.sleep(A_FEW_TICKS)
+        assert (desktop.locks, desktop.locked) == (1, False)
 
 
-def test_an_unlock_also_meets_the_lock_that_its_challenge_became_meanwhile():
-    guard = Guard()
-    guard.hear(state("challenge"))
-    guard.unlocked(0)
-    guard.hear(state("lock"))
-    assert guard.due() is None
-    assert guard.report(1) == ("lock", False)
+def test_monitor_mode_neither_locks_nor_notifies(daemon, desktop, enrol):
+    laptop = enrol(daemon, desktop, monitor=True)
+    desktop.start_guard()
+    assert not alarm(laptop, "reauth")["enforce"]
+    until(lambda: desktop.state == "challenged")
+    assert not alarm(laptop, "lock")["enforce"]
+    time.sleep(A_FEW_TICKS)
+    assert (desktop.locks, desktop.notifications) == (0, [])
 
 
-@pytest.mark.parametrize("heard_between", [True, False])  # a state gives way to a newer one
-def test_an_accepted_unlock_does_not_meet_the_next_lock(heard_between):
-    guard = Guard()
-    guard.hear(state())
-    guard.unlocked(0)
-    assert guard.report(0) == (None, False)
-    if heard_between:
-        guard.hear(state(verified=1))
-    guard.hear(state("a", verified=1))
-    assert (guard.due(), guard.report(5)) == ("lock", None)
+def test_a_challenge_is_answered_in_the_dialog_or_on_its_page_or_else_by_a_lock(daemon, desktop, laptop):
+    desktop.script("xdg-open", 'echo "$1" > opening && mv opening opened')
+    desktop.start_guard({"linux.desk.HELPER_SECONDS": 3})
+    alarm(laptop, "reauth")
+    desktop.await_notice("Is it still you?")
+    desktop.dialog("accept")
+    desktop.click_notification()
+    assert (laptop.wait("cleared")["by"], desktop.locks) == ("agent", 0)
+    desktop.await_notice("Was that you, at ")
+    desktop.click_notification()  # on its text, which says no
+    until(lambda: not laptop.state["rejected_at"])
+
+    daemon.operator.set_method(laptop.name, "pin", b"never checked here")
+    daemon.operator.change_device(laptop.name, lambda device: device.clean_slate(time.time()))
+    assert "pin" in alarm(laptop, "reauth")["challenge"]["methods"]
+    desktop.await_notice("Is it still you?")
+    desktop.click_notification("Use a PIN or signature")
+    until((desktop.folder / "opened").exists)
+    assert re.fullmatch(rf"{daemon.url}/challenge#\S{{20,}}\n", (desktop.folder / "opened").read_text())
+
+    desktop.script("foot", 'echo "$@" > prompt')
+    desktop.dialog("absent")
+    desktop.click_notification()
+    desktop.unlock()
+    assert laptop.wait("cleared")["by"] == "unlock"
+    assert (desktop.folder / "prompt").read_text() == f"pkttyagent --process {desktop.helper.pid}\n"
+    assert not any(replaces for _, replaces, *_ in desktop.calls(NOTIFICATIONS, "", "Notify"))
 
 
-def test_a_challenge_that_runs_out_while_the_broker_is_away_locks_once():
-    guard = Guard()
-    guard.hear(state("a", expires=moment(60)))
-    steps = [guard.due(cut_off_at) for cut_off_at in (None, None, moment(59), moment(60), moment(61))]
-    assert steps == ["ask", None, None, "lock", None]
-    guard.unlocked(70)
-    guard.hear(state("b"))
-    assert guard.due() is None
+def test_the_owner_is_asked_after_a_lock_and_can_claim_teach_and_pause(daemon, desktop, laptop):
+    def stages():
+        return [template.stage for template in views.show_user(daemon.operator.database, laptop.name).templates]
+
+    desktop.start_guard()
+    desktop.await_capture()
+    type_as(STRANGER, desktop, 400)
+    laptop.wait("lock")
+    desktop.unlock()
+    desktop.await_notice("Typing locked this screen at ")
+    assert stages() == ["template"]
+    desktop.dialog("accept")
+    desktop.click_notification("Yes, it was me")
+    until(lambda: stages() == ["template", "candidate"])
+
+    assert desktop.ask("teach")["state"]["teaching"]
+    assert re.search(r"state +paused", desktop.cli("agent", "pause", "--for", "10m").stdout)
+    assert laptop.wait("paused")["by"] == "owner"
+    desktop.await_capture(False)
+    assert desktop.ask("pause", seconds=0)["state"]["state"] == "trusted"
+    desktop.await_capture()
+    assert "lasts from 0 seconds to 4 hours" in desktop.ask("pause", seconds=86400)["refusal"]
 
 
-def test_a_restart_meets_only_the_lock_that_was_unlocked():
-    for unlocked, due, report in [("a", False, ("a", True)), ("older", True, None), ("", True, None)]:
-        guard = Guard(unlocked)
-        guard.hear(state("a"))
-        assert (bool(guard.due()), guard.report(0)) == (due, report)
+def test_a_lock_command_finds_the_display_and_a_failure_is_reported(daemon, enrol):
+    with Desktop(locker=False) as desktop:
+        desktop.script("locker", "echo $WAYLAND_DISPLAY >> runs; until [ -e password ]; do sleep 0.1; done")
+        (desktop.folder / "run/wayland-1").symlink_to("bus")
+        laptop = enrol(daemon, desktop, {"lock_command": ["locker"]})
+        desktop.start_guard({"linux.desk.LOCK_SECONDS": 0.5})
+        alarm(laptop, "lock")
+        until(lambda: "the screen is locked" in desktop.log.read_text())
+        desktop.await_capture(False)
+        (desktop.folder / "password").touch()
+        assert laptop.wait("cleared")["method"] == "system"
+        assert ((desktop.folder / "runs").read_text(), desktop.locks) == ("wayland-1\n", 0)
+
+        desktop.script("locker", "exit 1")
+        alarm(laptop, "lock")
+        until(lambda: "lock_failed" in [event["reason"] for event in laptop.events])
+        desktop.await_notice("The screen did not lock")
+        desktop.dialog("accept")
+        desktop.click_notification()
+        assert laptop.wait("cleared")["by"] == "agent"
 
 
-@given(
-    st.lists(st.just("unlock") | st.builds(state, st.sampled_from([None, *"abc"]), st.integers(0, 2), st.booleans()))
-)
-def test_no_challenge_is_acted_on_twice_or_unenforced_or_answered_without_an_unlock(steps):
-    guard, acted = Guard(), []
-    for now, step in enumerate(steps):
-        guard.unlocked(now) if step == "unlock" else guard.hear(step)
-        if guard.due():
-            assert guard.state.enforce and guard.challenge.id not in acted
-            acted.append(guard.challenge.id)
-        assert not guard.report(now) or "unlock" in steps[: now + 1]
+def test_a_screensaver_that_sets_no_hint_is_followed(daemon, enrol):
+    def become(active):
+        desktop.call(name, "", MOCK, "EmitSignal", "sssav", name, "ActiveChanged", "b", 1, "b", str(active).lower())
+        desktop.await_capture(not active)
+
+    with Desktop(locker=False) as desktop:
+        desktop.mock(name := "org.mate.ScreenSaver", "/org/mate/ScreenSaver", name)
+        until(lambda: desktop.call(name, "", MOCK, "GetCalls", check=False))
+        laptop = enrol(daemon, desktop)
+        desktop.start_guard()
+        for intruder in (1, 2):
+            desktop.await_capture()
+            alarm(laptop, "lock")
+            until(lambda intruder=intruder: desktop.locks == intruder)
+            become(True)
+            become(False)
+            laptop.wait("cleared")
+            until(lambda: desktop.state == "trusted")
+
+
+def test_a_lock_that_comes_before_the_desktop_listens_is_tried_again(daemon, enrol):
+    with Desktop(locker=False) as desktop:
+        laptop = enrol(daemon, desktop)
+        desktop.set(TimestampMonotonic=time.monotonic_ns() // 1000)
+        desktop.start_guard({"guard.DESKTOP_START": 600, "guard.RELOCK_AFTER": 0.2, "linux.desk.LOCK_SECONDS": 0.2})
+        alarm(laptop, "lock")
+        until(lambda: desktop.locks > 1)
+        assert "silent" not in laptop.types()
+
+
+def test_a_challenge_that_runs_out_behind_the_lock_screen_has_its_own_reason(tmp_path, desktop, enrol):
+    with Daemon(tmp_path, policy={"answer_within": "2s"}) as daemon:
+        laptop = enrol(daemon, desktop)
+        desktop.start_guard()
+        desktop.set(LockedHint=True)
+        until(lambda: daemon.operator.unit_of_work().device(laptop.name).record.screen_locked)
+        alarm(laptop, "reauth")
+        assert laptop.wait("lock")["reason"] == "no_answer_screen_locked"
+        until(lambda: desktop.locks)
+        desktop.unlock()
+        laptop.wait("cleared")
+
+
+def test_a_closed_lid_and_a_logout_are_ordinary(daemon, desktop, laptop):
+    desktop.start_guard()
+    until(lambda: desktop.inhibitors)
+    desktop.set("", MANAGER, PreparingForSleep=True)
+    until(lambda: not desktop.inhibitors)
+    assert not desktop.status()["connected"]
+    until(lambda: not daemon.operator.unit_of_work().device(laptop.name).record.online)
+    desktop.set("", MANAGER, PreparingForSleep=False)
+    until(lambda: desktop.inhibitors and desktop.status()["connected"])
+    helper = desktop.helper
+    desktop.set(State="closing")
+    assert helper.wait(30) == 0
+    time.sleep(3.5)  # longer than the daemon waits for a device to come back
+    assert laptop.types() == ["enrolled"]
+    assert not desktop.calls(LOGIND, desktop.session, "Lock")
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_a_guard_that_root_ends_is_reported(desktop, laptop, how):
+    desktop.start_guard()
+    desktop.guard.send_signal(how)
+    assert laptop.wait("silent")["reason"] == "connection_lost"
+
+
+def test_a_model_of_the_daemons_own_runs_only_once_root_has_approved_it(tmp_path, desktop, enrol):
+    model = Model(models.shipped().files | {"note.json": b"{}"}, "here")
+    model.save(tmp_path / "model")
+    with Daemon(tmp_path, models={"keys": str(tmp_path / "model")}) as daemon:
+        laptop = enrol(daemon, desktop)
+        desktop.start_guard({"capture.capture.PATIENCE": 0.5})
+        assert laptop.wait("silent")["reason"] == "capture_failed"
+        desktop.await_notice("stillyou cannot see your typing")
+        alarm(laptop, "lock")  # locks still work
+        until(lambda: desktop.locked)
+        daemon.operator.clear(laptop.name)
+        until(lambda: desktop.state == "trusted")
+        desktop.set(LockedHint=False)
+
+        assert desktop.spawn("sh", "-c", desktop.status()["capture_fault"].partition(": sudo ")[2]).wait() == 0
+        desktop.await_capture()
+        type_as(OWNER, desktop, 60)
+        until(lambda: laptop.state["last_evidence"] > laptop.state["verified_at"])
+        assert (laptop.errors, laptop.state["unscorable"]) == ([], None)

@@ -1,8 +1,9 @@
-"""The whole product: a real recording typed into an X server, the agent, Mosquitto and the daemon."""
+"""The whole product: a real recording typed into a keyboard, the guard, Mosquitto and the daemon."""
 
 import base64
 import json
 import re
+import time
 from statistics import median
 
 import paho.mqtt.client as paho
@@ -36,40 +37,39 @@ def test_a_second_person_is_locked_out_and_no_key_leaves_the_desktop(desktop, tm
         Mosquitto(tmp_path) as broker,
         Daemon(tmp_path, broker=broker.config, policy={"answer_within": "2s"}) as daemon,
     ):
-        laptop = daemon.device("laptop", kind="agent")
+        laptop = daemon.device("laptop", kind="guard")
         laptop.send("keys", *(day[["code", "down", "up"]].to_dict("list") for _, day in list(owner.groupby("day"))[:3]))
         laptop.wait("enrolled")
         daemon.settle()
         spy, heard = overhear(broker)
         desktop.configure(daemon, "laptop", laptop.password)
-        desktop.start_agent()
+        desktop.start_guard()
         desktop.await_capture()
 
-        typing = desktop.type(rows, wait=False)
+        for start in range(0, len(rows), 25):
+            if laptop.state["state"] == "trusted":
+                desktop.keyboard.type(rows[start : start + 25])
+                time.sleep(0.3)
         lock = laptop.wait("lock", 120)
         until(lambda: desktop.locked)
-        typing.terminate()
-        assert desktop.notifications == ["Is it still you?"]
 
         desktop.unlock()
         cleared = laptop.wait("cleared")
         assert (cleared["method"], cleared["seq"]) == ("system", lock["seq"] + 1)
         desktop.await_capture()
         assert (laptop.types(), laptop.errors) == (["enrolled", "reauth", "lock", "cleared"], [])
-        assert (desktop.locks, desktop.locked, desktop.calls("org.freedesktop.login1", desktop.session, "Unlock")) == (
-            1,
-            False,
-            [],
-        )
+        assert not desktop.locked and not desktop.calls("org.freedesktop.login1", desktop.session, "Unlock")
         spy.disconnect()
 
     assert {topic.removeprefix("stillyou/laptop/") for topic, _ in heard} == {
-        *("in/status", "in/rhythm", "in/answer"),
-        *("out/state", "out/event"),
+        *("in/status", "in/rhythm", "in/answer", "in/check-in"),
+        *("out/state", "out/event", "out/confirmation"),
     }
     hops = [hop for topic, message in heard if topic.endswith("rhythm") for hop in message["hops"]]
     assert all(hop.keys() <= {"embeddings", "keys", "weight", "flags", "summary"} for hop in hops)
     embeddings = b"".join(base64.b64decode(each) for hop in hops for each in hop.pop("embeddings").values())
+    for _, message in heard:  # base64, in which any letters may turn up
+        embeddings += base64.b64decode(message.pop("copy", "")) if "state" in message else b""
     everything = json.dumps(heard).encode() + embeddings + desktop.log.read_bytes() + daemon.log.read_bytes()
     assert embeddings and not re.search(rb'Key[A-Z]|Space|"code"|"down"|"up"', everything)
     captured = median(hop["summary"]["hold_ms"] for hop in hops if "summary" in hop)

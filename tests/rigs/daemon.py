@@ -136,7 +136,8 @@ class Device:
         until(lambda: self.subscribed)
 
     def _receive(self, client, _, message):
-        heard = {"event": self.events, "error": self.errors, "state": self.states}[message.topic.rpartition("/")[2]]
+        lists = {"event": self.events, "error": self.errors, "state": self.states, "confirmation": []}
+        heard = lists[message.topic.rpartition("/")[2]]
         heard.append(json.loads(message.payload) if message.payload else None)
 
     @property

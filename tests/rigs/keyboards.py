@@ -3,7 +3,19 @@
 import os
 import struct
 
-from rigs.desktop import key_changes
+from stillyou.agent.capture.rhythm import CODES
+
+LINUX_CODES = {name: code for code, name in CODES.items()}
+
+
+def key_changes(rows):
+    """The time, Linux code and direction of each press and release, in order."""
+    changes = (
+        (round(time), LINUX_CODES[code], down)
+        for code, *times in rows
+        for time, down in zip(times, (1, 0), strict=True)
+    )
+    return sorted(changes)
 
 
 class Keyboard:
@@ -22,6 +34,13 @@ class Keyboard:
         for time, code, down in key_changes(rows):
             frame = (4, 4, 0x70000 + code), (1, code, down), (0, 0, 0)
             os.write(self._pipe, b"".join(struct.pack("llHHi", time // 1000, time % 1000 * 1000, *e) for e in frame))
+
+    def press(self, code, time):
+        os.write(self._pipe, struct.pack("llHHi", *divmod(1000 * round(time), 10**6), 1, LINUX_CODES[code], 1))
+
+    def overrun(self):
+        """SYN_DROPPED, and the rest of a frame that must be ignored."""
+        os.write(self._pipe, b"".join(struct.pack("llHHi", 0, 0, *e) for e in ((0, 3, 0), (1, 30, 1), (0, 0, 0))))
 
     def unplug(self):
         self.entry.unlink()

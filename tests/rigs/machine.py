@@ -44,8 +44,10 @@ _FILES = {
     "ExecStart=dbus-daemon --config-file /etc/bus.conf --fork\n",
     "etc/systemd/system/logind.service": "[Unit]\nRequires=bus.service\nAfter=bus.service\n"
     "[Service]\nExecStart=/usr/bin/python3 -m dbusmock -t logind -l /dev/null\n",
-    "etc/systemd/system/owner.service": "[Service]\nType=notify\nUser=owner\nDelegate=yes\nRuntimeDirectory=owner\n"
-    "Environment=XDG_RUNTIME_DIR=/run/owner\nExecStart=/lib/systemd/systemd --user\n",
+    "etc/systemd/system/polkit.service": "[Unit]\nRequires=bus.service\nAfter=bus.service\n"
+    "[Service]\nExecStart=/usr/bin/python3 -m dbusmock -t polkitd -l /dev/null\n",
+    "etc/systemd/system/owner.service": "[Service]\nType=notify\nUser=owner\nDelegate=yes\nRuntimeDirectory=user/1000\n"
+    "Environment=XDG_RUNTIME_DIR=/run/user/1000\nExecStart=/lib/systemd/systemd --user\n",
 }
 _BOOT = """
 set -e
@@ -53,6 +55,7 @@ cd "$1"
 mount --bind . . && cd "$PWD"
 share() { mkdir -p "$2" && mount --bind -o ro "$1" "$2"; }
 share /usr usr; share "$2" opt/python; share "$3" opt/packages
+mount -t tmpfs -o mode=755 none usr/share/polkit-1
 for stock in system user system-generators user-generators user-environment-generators; do
     [ ! -d usr/lib/systemd/$stock ] || mount -t tmpfs -o mode=755 none usr/lib/systemd/$stock
 done
@@ -98,7 +101,7 @@ class Machine:
         self._cgroup.chmod(0o755)
         private = "unshare --pid --mount --net --ipc --uts --cgroup --fork --kill-child"
         start = f'echo $$ > {self._cgroup}/cgroup.procs && exec {private} sh -c "$@"'
-        shared = self.root, sys.base_prefix, sysconfig.get_path("purelib")
+        shared = self.root, sys.base_prefix, Path(pytest.__file__).parents[1]
         self._env = {"PATH": "/usr/sbin:/usr/bin", "container": "test"}
         self._process = subprocess.Popen(["sh", "-c", start, "-", _BOOT, "-", *shared], env=self._env, umask=0o022)
         try:
@@ -128,7 +131,7 @@ class Machine:
         enter = ["nsenter", "--target", self._init, "--all", "--root", "--wd"]
         if owner:
             enter += ["--setuid", str(OWNER), "--setgid", str(OWNER)]
-            env |= {"HOME": "/home/owner", "XDG_RUNTIME_DIR": "/run/owner"}
+            env |= {"HOME": "/home/owner", "XDG_RUNTIME_DIR": "/run/user/1000"}
         done = subprocess.run(
             [*enter, *command], env=self._env | env, capture_output=True, text=True, input="", umask=0o022
         )

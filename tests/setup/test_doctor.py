@@ -9,6 +9,7 @@ from rigs import program, until
 from rigs.daemon import Daemon
 from rigs.desktop import Desktop
 from rigs.mosquitto import DEPLOY, Mosquitto
+from stillyou.agent.linux import places
 from stillyou.service import config
 from stillyou.setup import doctor, probe
 
@@ -17,14 +18,13 @@ ACL = (DEPLOY / "stillyou.acl").read_text()
 
 @pytest.fixture(autouse=True)
 def nothing_of_this_machines(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
-    monkeypatch.setenv("DBUS_SYSTEM_BUS_ADDRESS", f"unix:path={tmp_path}/none")
+    monkeypatch.setattr(places, "ROOT", tmp_path)
     monkeypatch.setattr(config, "DEFAULT_FILES", ())
 
 
-def faults(tmp_path, broker):
+def faults(tmp_path, broker, agent=None):
     (tmp_path / "config.yaml").write_text(yaml.safe_dump({"state_dir": "state", "broker": broker}))
-    findings = list(doctor.examine(tmp_path / "config.yaml", None, None, False))
+    findings = list(doctor.examine(tmp_path / "config.yaml", None, agent, False))
     assert any(finding.check == "broker" or finding.result == "bad" for finding in findings)
     return [f"{finding.check}: {finding.text}" for finding in findings if finding.result == "bad"]
 
@@ -66,9 +66,9 @@ def test_a_daemon_account_that_the_acl_does_not_name_is_found(tmp_path, monkeypa
     (folder / "agent-password").touch(0o600)
     (folder / "agent-password").write_text("secret")
     with Mosquitto(tmp_path, edit=by_hand) as broker:
-        (folder / "agent.yaml").write_text(f"device: laptop\nbroker: {broker.url}\n")
+        (agent := folder / "agent.yaml").write_text(f"device: laptop\nbroker: {broker.url}\n")
         account = {"url": broker.url, "username": "misnamed", "password_file": str(folder / "agent-password")}
-        assert any("did not reach the daemon's account" in found for found in faults(tmp_path, account))
+        assert any("did not reach the daemon's account" in found for found in faults(tmp_path, account, agent))
 
 
 def test_an_open_broker_a_dead_one_and_loose_files_are_found(tmp_path):
@@ -91,13 +91,14 @@ def test_a_desktop_that_lacks_something_is_told_what_to_do(tmp_path):
         laptop = daemon.device("laptop", kind="agent")
         desktop.configure(daemon, "laptop", laptop.password)
         assert list(findings()) == ["agent"]
-        desktop.env["DISPLAY"] = ""
-        desktop.start_agent({"screen.LOCK_SECONDS": 0.2})
+        desktop.start_guard({"linux.desk.LOCK_SECONDS": 0.2, "judge.CONFIRM_WITHIN": 1})
+        until(lambda: not desktop.status()["registered_as_guard"])
         bad = findings("--lock")
-        assert list(bad) == ["capture", "locker"]
-        assert "import-environment" in bad["capture"] and "set lock_command" in bad["locker"]
+        assert "renew laptop --guard" in bad["agent"] and "set lock_command" in bad["locker"]
 
         daemon.kill()
+        desktop.dialog("unasked")
         desktop.stand_ins["notification_daemon"].terminate()
         until(lambda: not desktop.status()["connected"])
-        assert list(findings()) == ["broker", "agent", "capture", "notices"]
+        bad = findings()
+        assert list(bad) == ["broker", "agent", "notices", "dialog"] and "asks for no password" in bad["dialog"]

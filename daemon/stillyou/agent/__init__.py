@@ -1,1 +1,1 @@
-"""The desktop agent: it turns typing into embeddings on the device, and locks the screen when the daemon says so."""
+"""The desktop guard. `guard` wires its parts together; `platform` says what they need from an operating system."""

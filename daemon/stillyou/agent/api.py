@@ -1,4 +1,4 @@
-"""The two things that the agent asks of the daemon's HTTP side."""
+"""The two things that the guard asks of the daemon's HTTP side."""
 
 from base64 import b64encode
 

@@ -1,12 +1,10 @@
-"""The agent's config file, and where it keeps things."""
+"""The guard's config file."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
 import msgspec
-import platformdirs
 from msgspec import Meta, Struct, structs
 
 from stillyou.agent.errors import Fault
@@ -28,6 +26,11 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         daemon = urlsplit(self.url)
         if not self.url.startswith("http") or not _private(f"mqtt{daemon.scheme[4:]}://{daemon.netloc}"):
             raise ValueError("url must be https://host:port, or http:// on this machine")
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        """Those that are captured."""
+        return ("keys",)
 
     def login(self) -> BrokerLogin:
         place = address(self.broker, allow_plaintext=False)
@@ -59,23 +62,9 @@ def _private(broker: str) -> bool:
         return False
 
 
-def default_file() -> Path:
-    return platformdirs.user_config_path("stillyou") / "agent.yaml"
-
-
-def model_cache() -> Path:
-    return platformdirs.user_cache_path("stillyou") / "models"
-
-
-def runtime_folder() -> Path:
-    if not (folder := os.environ.get("XDG_RUNTIME_DIR")):
-        raise Fault("XDG_RUNTIME_DIR is not set; run this as yourself in your desktop session, without sudo")
-    return Path(folder) / "stillyou"
-
-
-def load(path: Path | None = None) -> Settings:
+def load(path: Path) -> Settings:
     """The files that it names are relative to its own folder."""
-    path = (path or default_file()).absolute()
+    path = path.absolute()
     try:
         settings = msgspec.yaml.decode(path.read_bytes(), type=Settings)
     except FileNotFoundError:

@@ -35,6 +35,8 @@ EXTRAS = {
     "train": ("onnx", "torch"),
 }
 
+ON_THE_STORE = ("console", "backup", "restore", "report", "device", "user", "token", "integration")
+
 # A traceback with local variables could show what someone typed.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 PANELS: dict[str, list[Any]] = {
@@ -61,11 +63,15 @@ app.add_typer(integrations.app, name="integration", rich_help_panel="Manage")
 
 
 @app.callback(invoke_without_command=True)
-def stillyou(show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+def stillyou(
+    context: typer.Context, show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
     """Continuous authentication: a login proves who sat down, and stillyou keeps asking whether it is still them."""
     if show_version:
         print(version("stillyou"))
         raise typer.Exit
+    if context.invoked_subcommand in ON_THE_STORE:
+        install.reach_own_daemon()
 
 
 def main() -> None:

@@ -1,10 +1,13 @@
 """`stillyou agent`."""
 
 import asyncio
+import os
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,7 +15,7 @@ from stillyou.cli.common import AsJson, duration, print_json, print_table
 from stillyou.service.errors import Problem
 
 if TYPE_CHECKING:
-    from stillyou.agent.control import Reply
+    from stillyou.agent.control import Command, Reply
 
 app = typer.Typer()
 
@@ -22,6 +25,8 @@ def explained() -> Iterator[None]:
     """A fault on the desktop is shown as any other problem is."""
     from stillyou.agent.errors import Fault
 
+    if sys.platform != "linux":
+        raise Problem("the desktop guard is not supported on this system; it runs on Linux")
     try:
         yield
     except Fault as fault:
@@ -29,43 +34,40 @@ def explained() -> Iterator[None]:
 
 
 @app.callback(invoke_without_command=True)
-def agent(
-    context: typer.Context,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="The agent's YAML config.")] = None,
-) -> None:
-    """Guard this desktop session. With a command, talk to the agent that does."""
+def agent(context: typer.Context, config: Annotated[Path | None, typer.Option(hidden=True)] = None) -> None:
+    """See and steer the guard of this desktop."""
     context.with_resource(explained())
     if context.invoked_subcommand:
         return
-    from stillyou.agent import settings
-    from stillyou.agent.agent import Agent
-    from stillyou.service import logs, systemd
+    if "NOTIFY_SOCKET" in os.environ:  # the first release's unit, whose owner must not think themselves guarded
+        from stillyou.agent import notices
+        from stillyou.agent.linux.notifications import Notifications
 
-    async def run() -> None:
-        await Agent(settings.load(config), systemd.notify).run()
-
-    logs.configure("info")
-    asyncio.run(run())
+        asyncio.run(Notifications().show(notices.UNFINISHED_UPGRADE))
+        time.sleep(60)  # the unit starts this again at once
+    raise Problem("the guard is a system service; set it up, or move an earlier agent over, with: stillyou install")
 
 
 @app.command()
 def status(as_json: AsJson = False) -> None:
-    """Show what the agent is doing, and what the daemon last said."""
-    from stillyou.agent.control import Request, ask
-
-    reply = ask(Request("status"))
+    """Show what the guard is doing, and the device's state."""
     if as_json:
-        print_json([reply])
+        print_json([_ask("status")])
     else:
-        _print(reply)
+        _print(_ask("status"))
 
 
 @app.command()
 def lock() -> None:
-    """Lock the screen, so that the unlock counts as a verification with any locker."""
-    from stillyou.agent.control import Request, ask
+    """Lock the screen."""
+    _ask("lock")
 
-    ask(Request("lock"))
+
+@app.command()
+def verify() -> None:
+    """Answer a challenge with your password or fingerprint."""
+    _ask_with_proof("verify")
+    print("It is still you.")
 
 
 @app.command()
@@ -74,58 +76,50 @@ def pause(
         float, typer.Option("--for", parser=duration, metavar="DURATION", help="Such as 30m or 2h.")
     ] = 3600,
 ) -> None:
-    """Stop guarding for a time: for pairing, a guest or a game. The screen locks, and your unlock grants it."""
+    """Stop guarding for a time: for pairing, a guest or a game. It asks for your password."""
     _print(_ask_with_proof("pause", float(seconds)))
 
 
 @app.command()
+def resume() -> None:
+    """End a pause."""
+    _print(_ask("pause", 0))
+
+
+@app.command()
 def claim() -> None:
-    """Say that the typing which raised the last alarm was yours. The screen locks, and your unlock proves it."""
+    """Say that the typing which raised the last alarm was yours. It asks for your password."""
     _ask_with_proof("claim")
     print("That typing is learned once your next sentences bear it out.")
 
 
 @app.command()
 def teach() -> None:
-    """Teach it a new keyboard. The screen locks; after your unlock, it learns until your first pause."""
+    """Teach it a new keyboard. It asks for your password, and then learns until your first pause."""
     _ask_with_proof("teach")
     print("Start within a minute, and type a few sentences in any window.")
 
 
-def _ask_with_proof(command: Literal["pause", "claim", "teach"], seconds: float = 0) -> "Reply":
-    from stillyou.agent.control import Request, ask
+def _ask(command: "Command", seconds: float = 0) -> "Reply":
+    from stillyou.agent.control import Request
+    from stillyou.agent.linux.commands import ask
 
-    if ask(Request("status")).connected:  # or else the agent says why not
-        print("If the screen locks, unlock it to confirm.", flush=True)
-    return ask(Request(command, seconds), 180)
-
-
-@app.command()
-def resume() -> None:
-    """End a pause."""
-    from stillyou.agent.control import Request, ask
-
-    _print(ask(Request("pause", 0)))
+    return ask(Request(command, seconds))
 
 
-@app.command(hidden=True)
-def keyboard() -> None:
-    """Run the keyboard reader, as its system unit does."""
-    from contextlib import suppress
-    from signal import SIGTERM, default_int_handler, signal
+def _ask_with_proof(command: "Command", seconds: float = 0) -> "Reply":
+    from stillyou.agent.linux.commands import terminal_prompt
 
-    from stillyou.agent.capture.reader import Reader
-    from stillyou.service import systemd
-
-    signal(SIGTERM, default_int_handler)
-    with suppress(KeyboardInterrupt):
-        asyncio.run(Reader().run(systemd.notify))
+    with terminal_prompt():
+        return _ask(command, seconds)
 
 
 def _print(reply: "Reply") -> None:
     facts = [(fact, getattr(reply, fact)) for fact in ("device", "connected", "session", "capturing")]
+    facts.append(("judged by", reply.judged_by or "nothing"))
     if state := reply.state:
         facts += [("state", state.state), ("trust", state.trust), ("enrolled", f"{state.progress:.0%}")]
         facts += [("enforced", state.enforce), ("paused until", state.paused_until), ("unscorable", state.unscorable)]
+        facts += [("last judged", state.last_evidence), ("alarm to claim", state.rejected_at)]
     facts += [("capture fault", reply.capture_fault), ("lock fault", reply.lock_fault)]
     print_table((), (fact for fact in facts if fact[1] is not None))

@@ -1,25 +1,24 @@
-"""Checks of whatever is set up here, the daemon or the agent or both. Each finding says how to fix it."""
+"""Checks of whatever is set up here, the daemon or the guard or both. Each finding says how to fix it."""
 
 import asyncio
 import dataclasses
 import grp
 import os
 import secrets
-import shutil
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from stillyou.agent import control, settings
 from stillyou.agent.errors import Fault
+from stillyou.agent.linux import places
 from stillyou.network import BrokerLogin
 from stillyou.service import config
 from stillyou.service.errors import Problem
 from stillyou.service.mqtt import accounts
 from stillyou.setup import probe
 
-_LOCKING_DESKTOPS = ("GNOME", "KDE")  # they answer logind, and report their locks to it
 _ACL = "compare the broker's ACL with deploy/mosquitto/stillyou.acl"
 
 
@@ -31,28 +30,28 @@ class Finding(NamedTuple):
 
 def examine(config_file: Path | None, state_dir: Path | None, agent_file: Path | None, lock: bool) -> Iterator[Finding]:
     daemon = agent = None
-    has_agent = bool(agent_file) or settings.default_file().exists()
-    if config_file or state_dir or not has_agent or any(map(os.path.exists, config.DEFAULT_FILES)):
+    guarded = places.config(os.getuid()).exists()
+    if config_file or state_dir or not (guarded or agent_file) or any(map(os.path.exists, config.DEFAULT_FILES)):
         try:
             daemon = config.load_as_served(config_file, state_dir)
             yield Finding("config", "ok", "the daemon's config is valid")
         except Problem as problem:
             yield Finding("config", "bad", str(problem))
-    if has_agent:
+    if agent_file:
         try:
             (loaded := settings.load(agent_file)).login()
             agent = loaded
             yield Finding("config", "ok", "the agent's config is valid")
         except Fault as fault:
             yield Finding("config", "bad", str(fault))
-    else:
+    elif not guarded:
         yield Finding("agent", "unknown", "none is set up for this user; on a desktop, run: stillyou install")
-    configs = [config_file, *config.DEFAULT_FILES, agent_file or settings.default_file()]
+    configs = [config_file, *config.DEFAULT_FILES, agent_file]
     yield from list(_permissions(daemon, configs)) or [Finding("permissions", "ok", "secrets and profiles are private")]
     if daemon or agent:
         yield from _broker(daemon, agent)
-    if agent:
-        yield from _desktop(agent, lock)
+    if guarded:
+        yield from _desktop(lock)
 
 
 def _permissions(daemon: config.Config | None, configs: list[Path | None]) -> Iterator[Finding]:
@@ -143,30 +142,46 @@ def _judge(reach: probe.Reach, whom: str) -> Iterator[Finding]:
         yield Finding("isolation", "ok", "a device received nothing from another's topics")
 
 
-def _desktop(agent: settings.Settings, lock: bool) -> Iterator[Finding]:
-    from stillyou.agent.desktop import Notice  # D-Bus is installed only on Linux
-    from stillyou.agent.logind import Logind, Session
-
-    async def find_session() -> Session | None:
-        with closing(Logind()) as logind:
-            return await logind.find(os.getuid())
+def _desktop(lock: bool) -> Iterator[Finding]:
+    """The guard's files are closed to its user, so the guard is asked."""
+    from stillyou.agent.linux.commands import ask
 
     try:
-        if not asyncio.run(find_session()):
+        if not (status := ask(control.Request("status"))).session:
             raise Fault("logind lists no X11 or Wayland session of yours; log in through a display manager")
-        status = control.ask(control.Request("status"))
+        yield from _guard(status)
+        faults = ask(control.Request("check")).faults
     except Fault as fault:
         yield Finding("agent", "bad", str(fault))
         return
-    state = status.state
-    if not status.connected:
-        yield Finding("agent", "bad", "it guards nothing without the broker; see: journalctl --user -u stillyou-agent")
-    elif not state:
+    for check, good in {"notices": "the desktop shows notifications", "dialog": "it can ask for your password"}.items():
+        yield Finding(check, "bad" if faults[check] else "ok", faults[check] or good)
+    if trouble := faults["locker"] or (None if lock else status.lock_fault):
+        yield Finding("locker", "bad", trouble)
+    elif not lock:
+        yield Finding("locker", "unknown", "to try it, which locks the screen, run: stillyou doctor --lock")
+    else:
+        try:
+            ask(control.Request("lock"))
+            yield Finding("locker", "ok", "the screen locked")
+        except Fault as fault:
+            yield Finding("locker", "bad", str(fault))
+
+
+def _guard(status: control.Reply) -> Iterator[Finding]:
+    state, journal = status.state, f"see: sudo journalctl -u stillyou-guard@{os.getuid()}"
+    if status.connected:
+        yield Finding("broker", "ok", "the guard reaches its daemon")
+    else:
+        meanwhile = "it judges on this device" if status.judged_by else "nothing is judged"
+        yield Finding("broker", "bad", f"the guard does not reach its daemon, and {meanwhile}; {journal}")
+    if not state:
         yield Finding("agent", "unknown", "it runs, and has not heard from the daemon")
-    elif state.challenge and "system" not in state.challenge.methods:
-        yield Finding("agent", "bad", "unlocks do not count; erase the device, and add it again with --kind agent")
+    elif not status.registered_as_guard:
+        fix = f"on the daemon's machine, run: stillyou device renew {status.device} --guard"
+        yield Finding("agent", "bad", f"it cannot judge offline, as the device is not registered as a guard; {fix}")
     elif state.unscorable:
-        yield Finding("agent", "bad", f"typing is not scored ({state.unscorable}); lock, unlock, and type at once")
+        yield Finding("agent", "bad", f"typing is not scored ({state.unscorable}); try: stillyou agent teach")
     else:
         mode = "" if state.enforce else ", in monitor mode"
         yield Finding("agent", "ok", f"it runs; the device is {state.state} ({state.progress:.0%} enrolled){mode}")
@@ -176,27 +191,3 @@ def _desktop(agent: settings.Settings, lock: bool) -> Iterator[Finding]:
         yield Finding("capture", "bad", status.capture_fault)
     else:
         yield Finding("capture", "unknown", "it is off while the session is locked, inactive or paused")
-    try:
-        asyncio.run(Notice().check())
-        yield Finding("notices", "ok", "the desktop shows notifications")
-    except Fault as fault:
-        text = f"a lock would come without warning ({fault}); run a notification service, such as dunst or mako"
-        yield Finding("notices", "bad", text)
-    yield _locker(agent, status, lock)
-
-
-def _locker(agent: settings.Settings, status: control.Reply, lock: bool) -> Finding:
-    command, desktop = agent.lock_command, os.environ.get("XDG_CURRENT_DESKTOP", "")
-    if command and not shutil.which(command[0]):
-        return Finding("locker", "bad", f"lock_command names {command[0]}, which is not installed")
-    if lock:
-        try:
-            control.ask(control.Request("lock"))
-        except Fault as fault:
-            return Finding("locker", "bad", str(fault))
-        return Finding("locker", "ok", "the screen locked")
-    if status.lock_fault:
-        return Finding("locker", "bad", status.lock_fault)
-    expected = command or any(name in desktop for name in _LOCKING_DESKTOPS)
-    doubt = "" if expected else "this desktop may need a lock_command in agent.yaml; "
-    return Finding("locker", "unknown", f"{doubt}to try it, which locks the screen, run: stillyou doctor --lock")

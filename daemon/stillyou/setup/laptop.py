@@ -1,171 +1,172 @@
-"""One user's desktop: a daemon of their own, a device, the agent, and the user units that run them."""
+"""Guarding one user's desktop, with a daemon of its own unless it names one elsewhere. Root runs this."""
 
-import getpass
-import os
+import asyncio
 import re
 import shutil
 import socket
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, Self
 
 import msgspec
-import platformdirs
 import yaml
 
 from stillyou.agent import settings
-from stillyou.agent.screen import LOCKERS
+from stillyou.agent.errors import Fault
+from stillyou.agent.linux import places, programs
+from stillyou.agent.linux.logind import Logind, LoginSession
+from stillyou.agent.settings import Settings
 from stillyou.messages.names import check_names
 from stillyou.service import config, views
 from stillyou.service.errors import NotFound, Problem
 from stillyou.service.operator import Operator
-from stillyou.setup import keyboard, units
+from stillyou.setup import accounts, system, units
+from stillyou.setup.accounts import Account, acting_as
+from stillyou.setup.earlier import Earlier, Files
 
-DAEMON, AGENT = "stillyou.service", "stillyou-agent.service"
-
-
-class Receipt(msgspec.Struct):
-    """What `install` has made, so that `uninstall` removes that and nothing else."""
-
-    units: list[str] = []
-    files: list[str] = []
-    device: str | None = None
-    state_dir: str | None = None
-    keyboard: bool = False
-
-    @classmethod
-    def load(cls) -> Self:
-        try:
-            return msgspec.json.decode(_beside("installed.json").read_bytes(), type=cls)
-        except FileNotFoundError:
-            return cls()
-        except (OSError, ValueError) as error:
-            raise Problem(f"cannot read {_beside('installed.json')}: {error}") from None
-
-    def save(self) -> None:
-        _write(_beside("installed.json"), msgspec.json.encode(self).decode())
-
-    def create(self, path: Path, text: str) -> None:
-        """Never replaces a file of the user's own."""
-        if str(path) not in self.files:
-            if path.exists():
-                raise Problem(f"{path} exists already; move it away, and run this again")
-            self.files.append(str(path))
-            self.save()
-        _write(path, text)
+MOVING = "moving"  # a file that is there until the user's own copies have been removed
 
 
-def install(device: str | None) -> Iterator[str]:
+def install(owner: Account, device: str | None = None, user_config: Path | None = None) -> Iterator[str]:
     """Yields what it has done. Running it again finishes an interrupted run, and renews the units.
 
-    An agent.yaml of the user's own names a daemon elsewhere, so only the agent is set up.
+    An agent.yaml that is already in the user's folder under /etc is kept.
     """
-    if not os.geteuid() and "SUDO_UID" in os.environ:
-        raise Problem("run this as the user whose desktop it is, without sudo")
-    units.run("systemctl", "--user", "show-environment")
-    receipt = Receipt.load()
-    configured = settings.default_file().exists()
-    wanted = [AGENT] if configured and DAEMON not in receipt.units else [DAEMON, AGENT]
+    uid, earlier = owner.pw_uid, Earlier(owner, user_config)
+    folder = places.config(uid)
+    file = folder / "agent.yaml"
+    present = settings.load(file) if file.exists() else earlier.check() if earlier.exists else None
     if device:
         check_names(device)
-    if configured:
-        (agent := settings.load()).login()
-        if device not in (None, agent.device):
-            raise Problem(f"this desktop is already the device {agent.device}, as {settings.default_file()} says")
-    if DAEMON in wanted and (configured or _beside("config.yaml").exists()):
-        config.load(_beside("config.yaml"))  # its unit would fail over and over, and say why only in the journal
-    if os.environ.get("XDG_SESSION_TYPE") == "wayland" and not keyboard.UNIT.exists():
-        keyboard.check_code()
-        yield "Wayland needs the keyboard reader, a system service; installing it with sudo"
-        receipt.keyboard = True
-        receipt.save()
-        keyboard.with_sudo("install")
-    receipt.units = sorted({*receipt.units, *wanted})
-    for unit in wanted:
-        receipt.create(platformdirs.user_config_path("systemd") / "user" / unit, units.render(f"user/{unit}"))
-    if not configured:
-        yield from _register(receipt, device or _name(socket.gethostname().partition(".")[0]))
-    units.run("systemctl", "--user", "enable", *wanted)
-    units.run("systemctl", "--user", "restart", *wanted)
-    yield f"started {' and '.join(wanted)}"
+    if present and device not in (None, present.device):
+        raise Problem(f"this desktop is already the device {present.device}")
+    system.install()
+    guard = accounts.find(places.ACCOUNT)
+    _give(folder, guard, 0o711)  # a command must be able to see whether there is a daemon here
+    _give(places.state(uid), guard, 0o700)
+    if not present:
+        yield from _register(owner, guard, device or _name(socket.gethostname().partition(".")[0]))
+    elif not file.exists():
+        yield from _move(earlier, uid, guard)
+    with acting_as(guard):  # or else its unit would fail over and over, and say why only in the journal
+        settings.load(file).login()
+        if (folder / "config.yaml").exists():
+            config.load(folder / "config.yaml")
+    units.run("systemctl", "enable", f"stillyou-guard@{uid}")
+    units.run("systemctl", "restart", "stillyou-keyboard", f"stillyou-guard@{uid}")
+    yield f"started stillyou-guard@{uid}, which guards {owner.pw_name}'s desktop"
+    if (folder / MOVING).exists():
+        earlier.remove()
+        (folder / MOVING).unlink()
+        yield f"removed what was moved from {earlier.folder}"
 
 
-def _register(receipt: Receipt, device: str) -> Iterator[str]:
-    if not (file := _beside("config.yaml")).exists():
-        default = config.Config()
-        ports = {"broker": {"port": _free(default.broker.port)}, "http": {"port": _free(default.http.port)}}
-        receipt.create(file, yaml.safe_dump({"state_dir": str(default.state_dir)} | ports))
-        yield f"wrote {file}"
-    daemon = config.load(file)
-    if not daemon.state_dir.exists():
-        receipt.state_dir = str(daemon.state_dir)
-        receipt.save()
-    if not (receipt.device and _beside("agent-password").exists()):
-        (login,) = Operator(daemon).add([device], _name(getpass.getuser()), "agent")
-        receipt.device = device
-        receipt.save()
-        receipt.create(_beside("agent-password"), login.password + "\n")
-        yield f"registered the device {device} for the user {login.user}"
-    broker = daemon.broker
-    agent: dict[str, Any] = {
-        "device": receipt.device,
-        "broker": broker.url or f"mqtt://127.0.0.1:{broker.port}",
-        "url": daemon.http.address,
-        "prefix": broker.prefix,
-        "ca_file": broker.ca_file,
-        "lock_command": _lock_command(),
-    }
-    receipt.create(settings.default_file(), yaml.safe_dump({key: value for key, value in agent.items() if value}))
-    yield f"wrote {settings.default_file()}"
+def _register(owner: Account, guard: Account, device: str) -> Iterator[str]:
+    folder, lock_command = places.config(owner.pw_uid), _lock_command(owner.pw_uid)
+    with acting_as(guard):
+        if not (file := folder / "config.yaml").exists():
+            default = config.Config()
+            ports = {"broker": {"port": _free(default.broker.port)}, "http": {"port": _free(default.http.port)}}
+            file.write_text(yaml.safe_dump({"state_dir": str(_store(owner.pw_uid))} | ports))
+        operator = Operator(daemon := config.load(file))
+        try:
+            (login,) = operator.renew([device])  # an interrupted run has registered it
+        except NotFound:
+            (login,) = operator.add([device], _name(owner.pw_name), "guard")
+        (folder / "agent-password").write_text(login.password + "\n")
+        broker = daemon.broker
+        agent = Settings(
+            device=device,
+            broker=broker.url or f"mqtt://127.0.0.1:{broker.port}",
+            url=daemon.http.address,
+            prefix=broker.prefix,
+            ca_file=broker.ca_file,
+            lock_command=lock_command,
+        )
+        _write_settings(agent, folder)
+    yield f"registered the device {device} for the user {login.user}, and wrote {folder}"
 
 
-def uninstall(receipt: Receipt) -> Iterator[str]:
-    daemon = _daemon_config(receipt) if receipt.device or receipt.state_dir else None
-    present = [unit for unit in receipt.units if (platformdirs.user_config_path("systemd") / "user" / unit).exists()]
-    if present:
-        units.run("systemctl", "--user", "disable", "--now", *present)
-        yield f"stopped {' and '.join(present)}"
-    if receipt.keyboard and keyboard.UNIT.exists():
-        keyboard.with_sudo("uninstall")
-        yield "removed the keyboard reader"
-    if daemon:
-        operator = Operator(daemon)
-        if receipt.device:
-            with suppress(NotFound):
-                operator.erase([receipt.device], users_too=True)
-                yield f"erased the device {receipt.device} and what was learned on it"
-        if str(operator.config.state_dir) == receipt.state_dir and not views.list_devices(operator.database):
-            shutil.rmtree(operator.config.state_dir)
-        else:
-            yield f"kept {operator.config.state_dir}, which holds more than this device"
-    shutil.rmtree(settings.model_cache(), ignore_errors=True)
-    for file in (*map(Path, receipt.files), _beside("installed.json")):
-        file.unlink(missing_ok=True)
-    for folder in (settings.default_file().parent, settings.model_cache().parent):
-        with suppress(OSError):  # unless it holds the user's own files
-            folder.rmdir()
-    units.run("systemctl", "--user", "daemon-reload")
-    yield "removed the units and the config"
+def _move(earlier: Earlier, uid: int, guard: Account) -> Iterator[str]:
+    folder, (agent, files, store) = places.config(uid), earlier.take()
+    with acting_as(guard):
+        _write(folder, files | {Path(MOVING): b""})
+        if store:
+            shutil.rmtree(_store(uid), ignore_errors=True)  # an interrupted run's
+            _write(_store(uid), store)
+            kept = re.sub(r"(?m)^state_dir:.*\n?", "", (file := folder / "config.yaml").read_text("utf-8-sig"))
+            file.write_text(f"{kept.rstrip()}\nstate_dir: {_store(uid)}\n")
+            operator = Operator(daemon := config.load(file))
+            operator.make_guard(agent.device)
+            if not daemon.broker.url or daemon.broker.manage_accounts:  # the session could read the old password
+                (folder / "agent-password").write_text(operator.renew([agent.device])[0].password + "\n")
+        _write_settings(agent, folder)
+    yield f"moved the device {agent.device}{' with its profile' if store else ''} to {folder}"
 
 
-def _daemon_config(receipt: Receipt) -> config.Config:
-    if (file := _beside("config.yaml")).exists() or not receipt.state_dir:
-        return config.load(file)
-    return config.Config(state_dir=Path(receipt.state_dir))
+def uninstall(owner: Account, user_config: Path | None = None) -> Iterator[str]:
+    """It needs no working guard, and no valid config."""
+    uid = owner.pw_uid
+    if not places.config(uid).exists():
+        if not (earlier := Earlier(owner, user_config)).exists:
+            yield f"nothing was installed for {owner.pw_name}"
+            return
+        yield from install(owner, user_config=earlier.folder)  # so that there is one way to remove either
+    with suppress(Problem):  # the units may never have been written
+        units.run("systemctl", "disable", "--now", f"stillyou-guard@{uid}")
+        units.run("systemctl", "stop", f"stillyou-session@{uid}.socket")
+    yield f"stopped guarding {owner.pw_name}'s desktop"
+    keeps_store = _store(uid).exists() and _erase_and_count_others(uid)
+    for folder in (places.config(uid), places.model_cache(uid), *(() if keeps_store else (places.state(uid),))):
+        shutil.rmtree(folder, ignore_errors=True)
+    (places.state(uid) / "kept").unlink(missing_ok=True)
+    yield "erased the device's password and profile from this machine"
+    if keeps_store:
+        yield f"kept {_store(uid)}, which may hold other devices"
+    if not any(places.config(uid).parent.iterdir()):
+        system.uninstall()
+        yield "removed the system units"
 
 
-def _beside(name: str) -> Path:
-    return settings.default_file().with_name(name)
-
-
-def _write(path: Path, text: str) -> None:
+def _erase_and_count_others(uid: int) -> bool:
+    """Whether the store must stay: it holds other devices, or cannot be read."""
     try:
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        path.touch(0o600)
-        path.write_text(text)
-    except OSError as error:
-        raise Problem(f"cannot write {path}: {error.strerror}") from None
+        with acting_as(accounts.find(places.ACCOUNT)):
+            try:
+                daemon = config.load(places.config(uid) / "config.yaml")
+            except Problem:
+                daemon = config.Config(state_dir=_store(uid))
+            operator = Operator(daemon)
+            with suppress(NotFound):
+                operator.erase([settings.load(places.config(uid) / "agent.yaml").device], users_too=True)
+            return bool(views.list_devices(operator.database))
+    except (Problem, Fault):
+        return True
+
+
+def _store(uid: int) -> Path:
+    return places.state(uid) / "daemon"
+
+
+def _give(folder: Path, account: Account, mode: int) -> None:
+    """To that account alone, with what an administrator has put there."""
+    system.make_folder(folder.parent)
+    folder.mkdir(exist_ok=True)
+    units.run("chmod", "-R", "go=", str(folder))
+    folder.chmod(mode)
+    units.run("chown", "-R", "--no-dereference", f"{account.pw_uid}:{account.pw_gid}", str(folder))
+
+
+def _write(folder: Path, files: Files) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+def _write_settings(agent: Settings, folder: Path) -> None:
+    """Last, since this file says that the rest is there."""
+    chosen = {key: value for key, value in msgspec.to_builtins(agent).items() if value}
+    (folder / "agent.yaml").write_text(yaml.safe_dump(chosen, sort_keys=False))
 
 
 def _name(text: str) -> str:
@@ -180,7 +181,15 @@ def _free(preferred: int) -> int:
     raise Problem(f"no port from {preferred} on is free")
 
 
-def _lock_command() -> list[str]:
-    """An installed locker for this kind of session, in case the desktop does not answer logind."""
-    session = os.environ.get("XDG_SESSION_TYPE")
-    return next((command for command in map(str.split, LOCKERS.get(session or "", ())) if shutil.which(command[0])), [])
+def _lock_command(uid: int) -> tuple[str, ...]:
+    """An installed locker, for a desktop that has none of its own."""
+
+    async def find() -> LoginSession | None:
+        with closing(Logind()) as logind, suppress(Fault):
+            return await logind.find(uid)
+        return None
+
+    session = asyncio.run(find())
+    if not session or any(name in session.desktop.lower() for name in programs.SELF_LOCKING):
+        return ()
+    return tuple(programs.first_installed(programs.LOCKERS[session.type]))

@@ -4,8 +4,6 @@ import re
 import subprocess
 import sys
 
-import platformdirs
-
 from stillyou import shipped
 from stillyou.service.errors import Problem
 
@@ -13,15 +11,11 @@ SHIPPED = shipped.UNITS
 
 
 def render(name: str) -> str:
-    """With this Python, and with this user's config folder, which systemd's idea of it may not match."""
-
-    def fit(word: re.Match[str]) -> str:
-        path = str(platformdirs.user_config_path() / word[1]).replace("$", "$$") if word[1] else sys.executable
-        if not path.isprintable():
-            raise Problem(f"a unit cannot name the path {path!a}")
-        return '"' + re.sub(r'(["\\])', r"\\\1", path).replace("%", "%%") + '"'
-
-    return re.sub(r"/opt/stillyou/bin/python|%E/(\S+)", fit, (SHIPPED / name).read_text())
+    """With this Python."""
+    if not sys.executable.isprintable():
+        raise Problem(f"a unit cannot name the path {sys.executable!a}")
+    python = '"' + re.sub(r'(["\\])', r"\\\1", sys.executable).replace("%", "%%") + '"'
+    return (SHIPPED / name).read_text().replace("/opt/stillyou/bin/python", python)
 
 
 def run(*command: str) -> None:

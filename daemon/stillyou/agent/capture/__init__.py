@@ -1,5 +1,1 @@
-"""From key presses to embeddings. Keys exist only inside this package, and only in memory."""
-
-from stillyou.agent.capture.capture import Capture
-
-__all__ = ["Capture"]
+"""From key presses to embeddings. `rhythm` runs where keys are read; `capture` and `models` run in the guard too."""

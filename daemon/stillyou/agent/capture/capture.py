@@ -1,79 +1,68 @@
-"""Starts and stops the capture that suits a session, and starts it again when it fails."""
+"""Keeps a platform's input flowing under the models that are wanted, and starts it again when it fails."""
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
+from pathlib import Path
 from typing import NoReturn
 
-from stillyou.agent import api, desktop
-from stillyou.agent.capture import models, reader, x11
-from stillyou.agent.capture.rhythm import embedded
+from stillyou.agent import api
+from stillyou.agent.capture import models
 from stillyou.agent.errors import Fault
-from stillyou.agent.logind import Session
-from stillyou.agent.settings import Settings, model_cache
-from stillyou.messages.keys import RhythmHop
+from stillyou.agent.platform import Input, Platform
+from stillyou.agent.settings import Settings
 
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 2.0
-PATIENCE = 10.0  # a display comes late at a login, and goes early at a logout
-
-
-async def _open(settings: Settings, session: Session, ids: Sequence[str]) -> AsyncGenerator[list[RhythmHop]]:
-    """The session's typing under these models. The first item is empty."""
-    cache = model_cache()
-    if session.type == "x11":
-        models.keep(models.shipped(), cache)  # after an upgrade, the profile needs it for a while yet
-    wanted = []
-    for model_id in ids:
-        if not (model := models.find(model_id, [cache])):
-            model = await api.model(settings, model_id)
-            models.keep(model, cache)
-        wanted.append(model)
-    if session.type == "wayland":
-        return reader.hops([model.id for model in wanted], cache)
-    await desktop.adopt_environment()
-    return embedded(x11.key_events(session.display), wanted)
+PATIENCE = 10.0  # before a fault is told
 
 
 class Capture:
-    def __init__(self, settings: Settings, on_hops: Callable[[list[RhythmHop]], None]) -> None:
-        self._settings, self._on_hops = settings, on_hops
-        self._wanted: tuple[Session, Sequence[str]] | None = None
+    def __init__(self, settings: Settings, platform: Platform, cache: Path, on_input: Callable[[Input], None]) -> None:
+        self._settings, self._platform, self._cache, self._on_input = settings, platform, cache, on_input
+        self._wanted: Sequence[str] | None = None
         self._changed = asyncio.Event()
         self._task: asyncio.Task[NoReturn] | None = None
         self.fault: str | None = None
         self.working = False
         self.failed = False  # the fault has lasted
 
-    def want(self, session: Session | None, ids: Sequence[str] = ()) -> None:
-        """Without `ids`, the installed model is used. Any change discards the keys that are not yet in a hop."""
-        if (wanted := (session, ids or (models.shipped().id,)) if session else None) != self._wanted:
-            self._wanted = wanted
-            self._changed.set()
-            if self._task:
-                self._task.cancel()
+    def want(self, ids: Sequence[str] | None) -> None:
+        """None stops it. With no ids, the installed model is used."""
+        if ids != self._wanted:
+            self._wanted = ids
+            self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """Discard the keys that are not yet in a hop."""
+        self.working = False
+        self._changed.set()
+        if self._task:
+            self._task.cancel()
 
     async def run(self) -> NoReturn:
         while True:
             await self._changed.wait()
             self._changed.clear()
-            if self._wanted:
+            if self._wanted is not None:
                 async with asyncio.TaskGroup() as tasks:
-                    self._task = tasks.create_task(self._keep_capturing(*self._wanted))
+                    self._task = tasks.create_task(self._keep_capturing(self._wanted or [models.shipped_id()]))
 
-    async def _keep_capturing(self, session: Session, ids: Sequence[str]) -> NoReturn:
+    async def _keep_capturing(self, ids: Sequence[str]) -> NoReturn:
         worked = time.monotonic()
         while True:
             try:
-                async with aclosing(await _open(self._settings, session, ids)) as stream:
-                    async for hops in stream:
+                for model_id in ids:
+                    await self._stock(model_id)
+                async with aclosing(self._platform.input(ids)) as stream:
+                    async for heard in stream:
                         if self.fault:
                             log.info("typing is captured again")
                         self.working, self.failed, self.fault = True, False, None
-                        self._on_hops(hops)
+                        self._on_input(heard)
             except Fault as fault:
                 worked = time.monotonic() if self.working else worked
                 if str(fault) != self.fault:
@@ -83,3 +72,9 @@ class Capture:
             finally:
                 self.working = False
             await asyncio.sleep(RETRY_SECONDS)
+
+    async def _stock(self, model_id: str) -> None:
+        """The local engine takes its models from the cache, where an upgrade leaves them."""
+        if not models.find(model_id, [self._cache]):
+            shipped = model_id == models.shipped_id()
+            models.keep(models.shipped() if shipped else await api.model(self._settings, model_id), self._cache)

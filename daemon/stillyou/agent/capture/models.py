@@ -12,17 +12,19 @@ from stillyou.verifiers.model import PARTS, SHIPPED, BadModel, Model
 _ID, _FILE = re.compile(r"[0-9a-f]{32}"), re.compile(r"\w[\w.-]{0,100}")
 
 
-@cache
 def shipped() -> Model:
     return Model.load(SHIPPED / "keys")
+
+
+@cache
+def shipped_id() -> str:
+    return shipped().id
 
 
 def find(model_id: str, folders: Iterable[Path]) -> Model | None:
     """A damaged copy counts as none."""
     if not _ID.fullmatch(model_id):
         raise Fault("the id of a wanted model is not a hash")
-    if model_id == shipped().id:
-        return shipped()
     for folder in folders:
         with suppress(BadModel):
             if (model := Model.load(folder / model_id)).id == model_id:
@@ -35,5 +37,7 @@ def keep(model: Model, folder: Path) -> None:
         raise Fault(f"the model in {model.origin} holds a file that no model has")
     try:
         model.save(folder / model.id)
+        for path in (folder / model.id, *(folder / model.id).iterdir()):  # a model is no secret
+            path.chmod(0o755 if path.is_dir() else 0o644)
     except OSError as error:
         raise Fault(f"cannot keep a model in {folder}: {error.strerror}") from None

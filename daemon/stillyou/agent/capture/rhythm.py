@@ -1,13 +1,16 @@
 """Presses and releases become strokes, and strokes become the hops of `in/rhythm`."""
 
 from collections import deque
-from collections.abc import AsyncGenerator, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import msgspec
+
 from stillyou.agent.errors import Fault
-from stillyou.messages.keys import Keys, RhythmHop
+from stillyou.agent.platform import Input
+from stillyou.messages.keys import Keys, Rhythm, RhythmHop
 from stillyou.verifiers.keys import KeysSignal
 from stillyou.verifiers.keys.cutter import LONGEST_MS
 from stillyou.verifiers.model import Model
@@ -33,12 +36,19 @@ CODES = {
     **_row(97, "ControlRight NumpadDivide PrintScreen AltRight"),
     **_row(125, "MetaLeft MetaRight"),
 }
+_ENTER = {28, 96}
+_PRINTING = {*range(2, 14), *range(16, 28), *range(30, 42), *range(43, 54), 57, *range(71, 84)}
+
+SHORTEST_PASSWORD, TOLD_AT_ONCE = 4, 32  # keys
 
 
 class KeyEvent(NamedTuple):
     code: int  # Linux's
     pressed: bool
     time: int  # ms
+
+
+LOST = KeyEvent(-1, False, 0)  # the system has dropped events, so a release that is still missing may never come
 
 
 @dataclass(slots=True)
@@ -58,7 +68,10 @@ class Strokes:
     def feed(self, events: Iterable[KeyEvent]) -> Keys:
         whole: list[_Stroke] = []
         for code, pressed, time in events:
-            if not pressed and (stroke := self._held.pop(code, None)):
+            if code == LOST.code:
+                self._waiting.clear()
+                self._held.clear()
+            elif not pressed and (stroke := self._held.pop(code, None)):
                 stroke.up = min(time, stroke.down + LONGEST_MS)
             elif pressed and code not in self._held:  # or else it is only repeating
                 self._held[code] = _Stroke(CODES.get(code, "Unidentified"), time)
@@ -73,20 +86,45 @@ class Strokes:
         return Keys([each.code for each in whole], [each.down for each in whole], [each.up for each in whole])
 
 
-async def embedded(keys: AsyncGenerator[list[KeyEvent]], models: Sequence[Model]) -> AsyncGenerator[list[RhythmHop]]:
-    """Both streams start with an empty item, which says that they work."""
+class HiddenKeys:
+    """Counts what is typed at a password prompt, too coarsely to tell the length of a password."""
+
+    def __init__(self) -> None:
+        self._untold = self._line = 0
+
+    def count(self, presses: Iterable[KeyEvent]) -> Input | None:
+        entered = False
+        for press in presses:
+            if press.code in _ENTER:
+                entered, self._line = entered or self._line >= SHORTEST_PASSWORD, 0
+            elif press.code in _PRINTING:
+                self._untold, self._line = self._untold + 1, self._line + 1
+        told = self._untold - self._untold % TOLD_AT_ONCE
+        self._untold -= told
+        return Input(keys=told, entered=entered) if told or entered else None
+
+
+async def embedded(
+    keys: AsyncGenerator[list[KeyEvent]], models: Sequence[Model], hidden: Callable[[], bool]
+) -> AsyncGenerator[Input]:
+    """Both streams start with an empty item, which says that they work. A key that is `hidden` gives no stroke."""
     try:
         signals = [KeysSignal(model) for model in models]
     except Exception as error:  # onnxruntime's have no other base
         raise Fault(f"this version of stillyou cannot run the daemon's model ({type(error).__name__})") from None
-    strokes, cutter = Strokes(), signals[0].cutter()
+    strokes, cutter, hidden_keys = Strokes(), signals[0].cutter(), HiddenKeys()
     async with aclosing(keys):
         await anext(keys)
-        yield []
+        yield Input()
         async for events in keys:
+            if hidden():
+                if count := hidden_keys.count(event for event in events if event.pressed):
+                    yield count
+                events = [event for event in events if not event.pressed]
             if hops := cutter.cut(strokes.feed(events)):
                 signals[0].assess(hops)
-                yield [_without_keys(hop, signals) for hop in hops]
+                message = msgspec.json.encode(Rhythm([_without_keys(hop, signals) for hop in hops]))
+                yield Input("rhythm", message, sum(hop.size for hop in hops))
 
 
 def _without_keys(hop: Hop, signals: Sequence[KeysSignal]) -> RhythmHop:

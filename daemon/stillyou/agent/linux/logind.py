@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from stillyou.agent.bus import Service
 from stillyou.agent.errors import Fault
+from stillyou.agent.linux.bus import Service
 
 MANAGER, SESSION = "org.freedesktop.login1.Manager", "org.freedesktop.login1.Session"
 
 
-class Session(NamedTuple):
+class LoginSession(NamedTuple):
     path: str
     type: str  # x11 or wayland
     seat: str
@@ -18,10 +18,8 @@ class Session(NamedTuple):
     active: bool
     locked: bool
     started: float  # by time.monotonic()
-
-    @property
-    def in_use(self) -> bool:
-        return self.active and not self.locked
+    leader: int  # the id of its first process
+    desktop: str  # as the display manager names it, if it does
 
 
 class Logind:
@@ -31,12 +29,12 @@ class Logind:
         self._service = Service("org.freedesktop.login1", system=True, on_signal=lambda _: on_change())
         self._delay: int | None = None
 
-    async def find(self, uid: int) -> Session | None:
+    async def find(self, uid: int) -> LoginSession | None:
         """The user's graphical session at this machine's own screen; the active one, if there are several."""
         sessions = [session for path in await self._paths(uid) if (session := await self.read(path))]
         return max(sessions, key=lambda session: session.active, default=None)
 
-    async def read(self, path: str) -> Session | None:
+    async def read(self, path: str) -> LoginSession | None:
         """None once it has ended."""
         try:
             facts = await self._service.get_all(SESSION, path)
@@ -48,9 +46,10 @@ class Logind:
         if not (seat and graphical) or facts["State"] == "closing":
             return None
         started = facts["TimestampMonotonic"] / 1e6
-        return Session(path, facts["Type"], seat, facts["Display"], facts["Active"], facts["LockedHint"], started)
+        shown = facts["Display"], facts["Active"], facts["LockedHint"]
+        return LoginSession(path, facts["Type"], seat, *shown, started, facts["Leader"], facts.get("Desktop", ""))
 
-    async def lock(self, session: Session) -> None:
+    async def lock(self, session: LoginSession) -> None:
         """Ask the desktop to lock. logind does not know whether anything listens."""
         await self._service.send("Lock", path=session.path, interface=SESSION)
 

@@ -1,19 +1,23 @@
 """Key events from the kernel, for one seat's keyboards as they come and go. Only the keyboard reader may open them."""
 
 import asyncio
+import fcntl
 import os
 import struct
+import time
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from pathlib import Path
 
-from stillyou.agent.capture.rhythm import KeyEvent
+from stillyou.agent.capture.rhythm import LOST, KeyEvent
 from stillyou.agent.errors import Fault
 
 SCAN_SECONDS = 2.0
 
 _EVENT = struct.Struct("llHHi")  # struct input_event: seconds, microseconds, type, code, value
 _EV_KEY, _REPEAT = 1, 2
+_SYN_REPORT, _SYN_DROPPED = (0, 0), (0, 3)  # type and code
+_EVIOCSCLOCKID = 0x400445A0
 _FIRST_BUTTON = 0x100  # a keyboard may share its device with a mouse
 
 
@@ -38,7 +42,7 @@ async def key_events(seat: str, root: Path) -> AsyncGenerator[list[KeyEvent]]:
         loop.remove_reader(opened[path])
         os.close(opened.pop(path))
 
-    def read(path: Path) -> None:
+    def read(path: Path, parser: "Parser") -> None:
         try:
             data = os.read(opened[path], 64 * _EVENT.size)
         except BlockingIOError:
@@ -47,7 +51,7 @@ async def key_events(seat: str, root: Path) -> AsyncGenerator[list[KeyEvent]]:
             data = b""
         if not data:
             close(path)
-        elif events := _parse(data):
+        elif events := parser.feed(data):
             heard.put_nowait(events)
 
     def scan() -> asyncio.TimerHandle:
@@ -57,7 +61,8 @@ async def key_events(seat: str, root: Path) -> AsyncGenerator[list[KeyEvent]]:
         for path in present - opened.keys():
             with suppress(OSError):
                 opened[path] = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-                loop.add_reader(opened[path], read, path)
+                loop.add_reader(opened[path], read, path, Parser())
+                fcntl.ioctl(opened[path], _EVIOCSCLOCKID, struct.pack("i", time.CLOCK_MONOTONIC))  # which nothing sets
         if present and not opened:
             raise Fault("the keyboard reader may not open any keyboard; check the group of /dev/input/event*")
         return loop.call_later(SCAN_SECONDS, heard.put_nowait, None)
@@ -76,9 +81,20 @@ async def key_events(seat: str, root: Path) -> AsyncGenerator[list[KeyEvent]]:
             close(path)
 
 
-def _parse(data: bytes) -> list[KeyEvent]:
-    return [
-        KeyEvent(code, bool(value), 1000 * seconds + micros // 1000)
-        for seconds, micros, kind, code, value in _EVENT.iter_unpack(data)
-        if kind == _EV_KEY and value != _REPEAT and code < _FIRST_BUTTON
-    ]
+class Parser:
+    """One device's events. After an overrun, the kernel wants all ignored up to the next report."""
+
+    def __init__(self) -> None:
+        self._overrun = False
+
+    def feed(self, data: bytes) -> list[KeyEvent]:
+        events = []
+        for seconds, micros, kind, code, value in _EVENT.iter_unpack(data):
+            if (kind, code) == _SYN_DROPPED:
+                self._overrun = True
+                events.append(LOST)
+            elif self._overrun:
+                self._overrun = (kind, code) != _SYN_REPORT
+            elif kind == _EV_KEY and value != _REPEAT and code < _FIRST_BUTTON:
+                events.append(KeyEvent(code, bool(value), 1000 * seconds + micros // 1000))
+        return events

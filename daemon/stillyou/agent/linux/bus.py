@@ -1,17 +1,14 @@
 """Calls and signals on D-Bus."""
 
 import asyncio
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
-from urllib.parse import quote
 
 from dbus_fast import AuthError, BusType, InvalidAddressError, Message, MessageType
 from dbus_fast.aio import MessageBus
 
 from stillyou.agent.errors import Fault
-from stillyou.agent.settings import runtime_folder
 
 REPLY_SECONDS = 10.0
 PROPERTIES = "org.freedesktop.DBus.Properties"
@@ -20,16 +17,22 @@ PROPERTIES = "org.freedesktop.DBus.Properties"
 class Service:
     """One program on the system's bus or the user's. It connects on first use, and again after a loss."""
 
-    def __init__(self, name: str, *, system: bool, on_signal: Callable[[Message], None] | None = None) -> None:
+    def __init__(
+        self, name: str, *, system: bool, on_signal: Callable[[Message], None] | None = None, signals: str = ""
+    ) -> None:
+        """`on_signal` gets the program's signals, or those that the match rule `signals` names."""
+        self._signals = signals or f"sender='{name}'"
         self.name, self._system, self._on_signal = name, system, on_signal
         self.path = "/" + name.replace(".", "/")
         self._bus: MessageBus | None = None
         self._connecting = asyncio.Lock()
 
-    async def send(self, member: str, signature: str = "", *body: Any, path: str = "", interface: str = "") -> Message:
+    async def send(
+        self, member: str, signature: str = "", *body: Any, path: str = "", interface: str = "", patient: bool = False
+    ) -> Message:
         call = Message(self.name, path or self.path, interface or self.name, member, signature=signature, body=[*body])
         try:
-            async with asyncio.timeout(REPLY_SECONDS):
+            async with asyncio.timeout(None if patient else REPLY_SECONDS):
                 reply = await (await self._connected()).call(call)
         except (OSError, EOFError, AuthError, InvalidAddressError) as error:
             raise Fault(f"cannot reach {self.name} on D-Bus: {str(error) or 'it does not answer'}") from None
@@ -52,11 +55,11 @@ class Service:
     async def _connected(self) -> MessageBus:
         async with self._connecting:
             if not (self._bus and self._bus.connected):
-                address = None if self._system else _user_bus()
-                self._bus = await MessageBus(address, BusType.SYSTEM, negotiate_unix_fd=True).connect()
+                kind = BusType.SYSTEM if self._system else BusType.SESSION
+                self._bus = await MessageBus(bus_type=kind, negotiate_unix_fd=True).connect()
                 if self._on_signal:
                     self._bus.add_message_handler(self._receive)
-                    broker, rule = "org.freedesktop.DBus", f"type='signal',sender='{self.name}'"
+                    broker, rule = "org.freedesktop.DBus", f"type='signal',{self._signals}"
                     await self._bus.call(
                         Message(broker, "/org/freedesktop/DBus", broker, "AddMatch", signature="s", body=[rule])
                     )
@@ -65,7 +68,3 @@ class Service:
     def _receive(self, message: Message) -> None:
         if self._on_signal and message.message_type == MessageType.SIGNAL:
             self._on_signal(message)
-
-
-def _user_bus() -> str:
-    return os.environ.get("DBUS_SESSION_BUS_ADDRESS") or f"unix:path={quote(str(runtime_folder().with_name('bus')))}"

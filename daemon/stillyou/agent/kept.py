@@ -1,0 +1,63 @@
+"""What a guard remembers through a reboot. It holds no input."""
+
+import logging
+import os
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from stillyou.decision.offline import Copy
+from stillyou.decision.records import DeviceRecord, Template
+from stillyou.messages.check_in import Report
+from stillyou.messages.events import DeviceState
+
+log = logging.getLogger(__name__)
+
+LATE_SECONDS = 30.0  # after this, a proof no longer says who is typing now
+
+
+class Verification(Struct, frozen=True):
+    time: float
+    bare: bool  # an unlock, and no proof
+
+    def sample(self, now: float) -> dict[str, bool]:
+        """For a `system` answer. A daemon that knows no bare unlock takes it for a late one, which teaches nothing."""
+        return {"bare": self.bare, "late": self.bare or abs(now - self.time) > LATE_SECONDS}
+
+
+class Local(Struct, frozen=True):
+    """Where the local engine stands."""
+
+    record: DeviceRecord
+    templates: tuple[Template, ...]
+
+
+class Kept(Struct):
+    state: DeviceState | None = None  # the daemon's last word before the local engine took over, or else its latest
+    copy: Copy = Copy()
+    local: Local | None = None
+    owed: Verification | None = None  # until the daemon has taken it
+    reports: list[Report] = []
+
+
+def load(path: Path) -> Kept:
+    try:
+        return msgspec.msgpack.decode(path.read_bytes(), type=Kept)
+    except FileNotFoundError:
+        return Kept()
+    except (OSError, msgspec.DecodeError):
+        log.error("%s cannot be read; nothing is judged until the daemon answers", path)
+        return Kept()
+
+
+def save(kept: Kept, path: Path) -> None:
+    """A full disk must not stop the guard."""
+    try:
+        with (partial := path.with_suffix(".new")).open("wb") as file:
+            file.write(msgspec.msgpack.encode(kept))
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        log.error("cannot write %s: %s", path, error.strerror)

@@ -1,0 +1,57 @@
+"""Notices, through the desktop's notification service."""
+
+import asyncio
+import html
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from dbus_fast import Message, Variant
+
+from stillyou.agent.errors import Fault
+from stillyou.agent.linux.bus import Service
+from stillyou.agent.platform import Notice
+
+log = logging.getLogger(__name__)
+
+
+class Notifications:
+    """One at a time. A desktop without notifications is no obstacle to anything else."""
+
+    def __init__(self, on_press: Callable[[str], None] = lambda _: None) -> None:
+        self._service = Service("org.freedesktop.Notifications", system=False, on_signal=self._receive)
+        self._on_press, self._id, self._turn = on_press, 0, asyncio.Lock()
+        self._buttons: dict[str, str] = {}  # by key
+
+    async def show(self, notice: Notice | None) -> None:
+        """It never replaces the last, since Plasma hides the replacement of one that has expired."""
+        async with self._turn:
+            shown, self._id = self._id, 0
+            if shown:
+                with suppress(Fault):
+                    await self._service.send("CloseNotification", "u", shown)
+            if notice:
+                try:
+                    await self._notify(notice)
+                except Fault as fault:
+                    log.warning("cannot show a notification: %s", fault)
+
+    async def _notify(self, notice: Notice) -> None:
+        self._buttons = {"default": notice.buttons[0]} if notice.buttons else {}
+        self._buttons |= {label: label for label in notice.buttons}
+        actions = [word for button in self._buttons.items() for word in button]
+        hints = {"urgency": Variant("y", 2 if actions else 1)}
+        text = html.escape(notice.text, quote=False)  # it is read as markup
+        notification = "stillyou", 0, "security-high", notice.title, text, actions, hints, 0 if actions else -1
+        self._id = (await self._service.send("Notify", "susssasa{sv}i", *notification)).body[0]
+
+    async def fault(self) -> str | None:
+        try:
+            await self._service.send("GetCapabilities")
+        except Fault as fault:
+            return f"a lock would come without warning ({fault}); run a notification service, such as dunst or mako"
+        return None
+
+    def _receive(self, signal: Message) -> None:
+        if signal.member == "ActionInvoked" and signal.body[:1] == [self._id] and signal.body[1] in self._buttons:
+            self._on_press(self._buttons[signal.body[1]])

@@ -1,0 +1,45 @@
+"""What the guard says to the owner, on every platform."""
+
+from datetime import datetime
+
+from stillyou.agent.platform import Notice
+from stillyou.messages.events import Challenge
+
+VERIFY, USE_PAGE, NO, YES = "Verify", "Use a PIN or signature", "No", "Yes, it was me"
+_SEE_WHY = "Run `stillyou doctor` to see why."
+
+ENROLLED = Notice("stillyou knows your typing", "It guards this session from now on.")
+TEACHING = Notice(
+    "stillyou is learning your typing", "Start within a minute, and type a few sentences. It stops at your first pause."
+)
+BLIND = Notice("stillyou cannot see your typing", _SEE_WHY)
+UNGUARDED = Notice("stillyou cannot reach its daemon", f"Nothing is judged meanwhile. {_SEE_WHY}")
+UNFINISHED_UPGRADE = Notice("stillyou is not guarding", "Run `stillyou install` to finish the upgrade.")
+
+
+def challenge(asked: Challenge) -> Notice:
+    buttons = (VERIFY, USE_PAGE) if has_page(asked) else (VERIFY,)
+    text = "The typing does not look like the owner's. Show that it is you, or the screen will lock."
+    return Notice("Is it still you?", text, buttons)
+
+
+def has_page(asked: Challenge) -> bool:
+    return any(method != "system" for method in asked.methods)
+
+
+def lock_failed(why: str) -> Notice:
+    return Notice("The screen did not lock", why, (VERIFY,))
+
+
+def question(rejected_at: datetime, locked: bool) -> Notice:
+    time = f"{rejected_at.astimezone():%H:%M}"
+    title = f"Typing locked this screen at {time}. Was that you?" if locked else f"Was that you, at {time}?"
+    return Notice(title, "If it was, stillyou learns that way of typing. If you are not sure, say no.", (NO, YES))
+
+
+def paused(until: datetime) -> Notice:
+    return Notice("stillyou is paused", f"It guards again from {until.astimezone():%H:%M}.")
+
+
+def refused(why: str) -> Notice:
+    return Notice("stillyou could not do that", why)

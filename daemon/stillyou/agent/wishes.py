@@ -1,0 +1,79 @@
+"""What the owner can ask of the guard. Each wish takes its own proof: an earlier one does not show who asks now."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from stillyou.agent import notices
+from stillyou.agent.errors import Fault
+from stillyou.agent.judge import Judge
+from stillyou.agent.platform import Platform
+from stillyou.messages.control import Claim, Pause, Teach
+
+DIALOG_SECONDS = 90.0
+JUST_PROVED = 20.0  # the reply to "Was that you?" goes with the proof that raised the question
+
+
+class Wishes:
+    """`asker` is the id of a command's process, or None for a click. `on_dialog` hears when one opens and closes."""
+
+    def __init__(
+        self, platform: Platform, judge: Judge, on_dialog: Callable[[], None], on_proof: Callable[[], None]
+    ) -> None:
+        self._platform, self._judge, self._on_dialog, self._on_proof = platform, judge, on_dialog, on_proof
+        self._dialog: asyncio.Task[bool] | None = None
+        self._answered_at: float | None = None  # when a proof last ended an alarm
+
+    @property
+    def proving(self) -> bool:
+        return self._dialog is not None
+
+    async def verify(self, asker: int | None, purpose: str = "Show that it is still you") -> None:
+        """A new dialog takes the place of an open one, so that none can be left open to keep the owner out."""
+        if not self._judge.state:
+            raise Fault("the guard has not heard from its daemon yet")
+        if self._dialog:
+            self._dialog.cancel()
+        self._dialog = dialog = asyncio.create_task(self._platform.prove(purpose, asker))
+        self._on_dialog()
+        try:
+            await asyncio.wait([dialog], timeout=DIALOG_SECONDS)
+            if not dialog.done() or dialog.cancelled() or not dialog.result():
+                raise Fault("no password was accepted")
+        finally:
+            dialog.cancel()
+            if self._dialog is dialog:
+                self._dialog = None
+                self._on_dialog()
+        self._answered_at = time.time() if self._judge.state and self._judge.state.challenge else None
+        self._on_proof()
+
+    async def pause(self, asker: int | None, seconds: float) -> None:
+        if seconds:
+            await self.verify(asker, "Pause stillyou")
+        await self._judge.wish("pause", Pause(seconds), lambda state: state.paused_until)
+        if self._judge.state and (until := self._judge.state.paused_until):
+            self._platform.show(notices.paused(until))
+
+    async def teach(self, asker: int | None) -> None:
+        await self.verify(asker, "Teach stillyou this keyboard")
+        await self._judge.wish("teach", Teach(), lambda state: state.teaching)
+        self._platform.show(notices.TEACHING)
+
+    async def claim(self, asker: int | None) -> None:
+        if not (rejected_at := self._judge.state and self._judge.state.rejected_at):
+            raise Fault("no alarm's typing is held any more; run `stillyou agent teach` instead")
+        if not self._just_answered:
+            await self.verify(asker, "Tell stillyou that the typing was yours")
+        if self._judge.state and self._judge.state.rejected_at != rejected_at:
+            raise Fault("the latest alarm is another one now")
+        await self._judge.wish("claim", Claim(mine=True), lambda state: state.rejected_at)
+
+    async def disclaim(self) -> None:
+        """Not worth a dialog: input that nobody claims lapses by itself."""
+        if self._just_answered:
+            await self._judge.wish("claim", Claim(mine=False), lambda state: state.rejected_at)
+
+    @property
+    def _just_answered(self) -> bool:
+        return self._answered_at is not None and 0 <= time.time() - self._answered_at < JUST_PROVED

@@ -1,0 +1,121 @@
+"""The guard without its daemon."""
+
+import signal
+
+import pytest
+
+from rigs import until
+from rigs.daemon import Daemon
+from rigs.guarded import OWNER, STRANGER, alarm, type_as
+from rigs.mosquitto import Mosquitto
+from stillyou.agent import kept
+
+SOON = {"judge.CONFIRM_WITHIN": 1.5}
+
+
+def start(desktop):
+    desktop.start_guard(SOON)
+    until(lambda: kept.load(desktop.kept).copy.templates)
+    desktop.await_capture()
+
+
+def restart(desktop):
+    desktop.guard.kill()
+    desktop.guard.wait()
+    desktop.start_guard(SOON)
+
+
+def test_with_a_live_broker_and_a_dead_daemon_it_locks_and_tells_of_it_after_a_reboot(tmp_path, desktop, enrol):
+    with Mosquitto(tmp_path) as broker, Daemon(tmp_path, broker=broker.config) as daemon:
+        laptop = enrol(daemon, desktop)
+        start(desktop)
+        daemon.stop()
+        type_as(OWNER, desktop, 200)
+        until(lambda: desktop.status()["judged_by"] == "device" and desktop.status()["state"]["last_evidence"])
+        assert (desktop.status()["connected"], desktop.state) == (False, "trusted")
+        type_as(STRANGER, desktop, 500)
+        until(lambda: desktop.locked)
+
+        desktop.set(State="closing")
+        until(lambda: not desktop.status()["session"])
+        desktop.set(LockedHint=False, State="active")
+        restart(desktop)
+        desktop.unlock()
+        until(lambda: desktop.state == "trusted")
+        restart(desktop)
+        daemon.start()
+        laptop.wait("cleared")
+        told = [(event["type"], event.get("reported")) for event in laptop.events[1:] if event["type"] != "silent"]
+        assert told == [("reauth", True), ("lock", True), ("cleared", True)]
+        until(lambda: not kept.load(desktop.kept).reports)
+        assert laptop.state["state"] == "trusted"
+
+
+def test_a_challenge_outlasts_the_network_and_its_unlock_reaches_the_daemon_later(tmp_path, desktop, enrol):
+    with Daemon(tmp_path, policy={"answer_within": "4s"}) as daemon:
+        laptop = enrol(daemon, desktop)
+        start(desktop)
+        alarm(laptop, "reauth")
+        until(lambda: desktop.state != "trusted")
+        daemon.kill()
+        desktop.unlock()
+        until(lambda: desktop.state == "trusted")
+        daemon.start()
+        until(lambda: desktop.status()["judged_by"] == "daemon" and laptop.state["verified_at"])
+        assert (laptop.state["state"], desktop.locks) == ("trusted", 1)
+
+
+def test_an_alarm_raised_offline_stays_when_the_daemon_is_back_until_an_operator_clears_it(tmp_path, desktop, enrol):
+    with Daemon(tmp_path) as daemon:
+        laptop = enrol(daemon, desktop)
+        start(desktop)
+        daemon.kill()
+        desktop.dialog("accept")
+        assert desktop.ask("pause", seconds=60)["state"]["state"] == "paused"
+        desktop.ask("pause", seconds=0)
+        desktop.await_capture()
+        type_as(STRANGER, desktop, 500)
+        until(lambda: desktop.locked)
+        daemon.start()
+        until(lambda: desktop.status()["connected"] and not kept.load(desktop.kept).reports)
+        assert (desktop.state, desktop.status()["judged_by"]) == ("locked", "device")
+        daemon.operator.clear(laptop.name)
+        until(lambda: (desktop.state, desktop.status()["judged_by"]) == ("trusted", "daemon"))
+
+
+def test_a_frozen_daemon_is_noticed_and_judges_again_when_it_thaws(tmp_path, desktop, enrol):
+    with Daemon(tmp_path) as daemon:
+        laptop = enrol(daemon, desktop)
+        start(desktop)
+        daemon.process.send_signal(signal.SIGSTOP)
+        type_as(OWNER, desktop, 60)
+        until(lambda: desktop.status()["judged_by"] == "device")
+        daemon.process.send_signal(signal.SIGCONT)
+        until(lambda: desktop.status()["judged_by"] == "daemon")
+        assert laptop.types() == ["enrolled"]
+
+
+@pytest.mark.parametrize("change", ["reset", "erase"])
+def test_a_reset_or_an_erase_reaches_the_copy(daemon, desktop, laptop, change):
+    start(desktop)
+    values = kept.load(desktop.kept).copy.templates[0].values
+    desktop.guard.kill()
+    daemon.operator.reset(laptop.name) if change == "reset" else daemon.operator.erase([laptop.name])
+    desktop.guard = desktop.spawn(*desktop.guard.args)
+    until(lambda: values not in desktop.kept.read_bytes())
+
+
+def test_an_agent_that_is_no_guard_gets_no_profile_and_is_told_when_nothing_is_judged(tmp_path, desktop, enrol):
+    with Daemon(tmp_path) as daemon:
+        laptop = enrol(daemon, desktop, kind="agent")
+        desktop.start_guard(SOON | {"guard.AWAY_SECONDS": 1})
+        until(lambda: not desktop.status()["registered_as_guard"])
+        desktop.await_capture()
+        daemon.kill()
+        type_as(STRANGER, desktop, 500)
+        desktop.await_notice("stillyou cannot reach its daemon")
+        assert not kept.load(desktop.kept).copy.templates
+        daemon.start()
+        until(lambda: desktop.locked)  # what was typed meanwhile is judged now
+        desktop.unlock()
+        until(lambda: laptop.state["verified_at"])
