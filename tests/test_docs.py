@@ -27,7 +27,7 @@ def test_the_event_is_one():
     assert decode(blocks("protocol.md", "json")[0], Event).type == "reauth"
 
 
-@pytest.mark.parametrize("page", ["daemon.md", "cluster.md"])
+@pytest.mark.parametrize("page", ["daemon.md", "cluster.md", "rollout.md", "sso.md", "audit.md"])
 def test_the_configs_load(tmp_path, page):
     (path := tmp_path / "config.yaml").write_text(blocks(page, "yaml")[0])
     assert config.load(path) != config.Config()

@@ -19,11 +19,12 @@ Label = Annotated[str, Meta(pattern=r"^[^\x00-\x1f\x7f-\x9f]{1,255}\Z")]
 
 
 class Joining(Struct, forbid_unknown_fields=True):
-    """`machine` is what the computer calls itself. Only a workstation's key comes with a `login`."""
+    """`machine` is what the computer calls itself. A `shared` one has a workstation's code, or its key and a `login`."""
 
     code: Annotated[str, Meta(max_length=200)]
     machine: Label
     login: Label | None = None
+    shared: bool = False
 
 
 class Joined(Struct, kw_only=True):
@@ -44,11 +45,11 @@ class _Refusal(Struct):
 
 
 def join(
-    url: str, code: str, *, login: str | None = None, machine: str | None = None, ca_file: str | Path | None = None
+    url: str, code: str, *, login: str | None = None, shared: bool = False, machine: str | None = None, ca_file: str | Path | None = None
 ) -> Joined:
     """Blocks. Raises `BadMessage`, with the daemon's reason or else "unavailable"."""
     connection = _connection(url, ca_file)
-    asked = Joining(code, machine or gethostname().partition(".")[0], login)
+    asked = Joining(code, machine or gethostname().partition(".")[0], login, shared)
     try:
         connection.request("POST", "/v1/join", msgspec.json.encode(asked))
         response = connection.getresponse()

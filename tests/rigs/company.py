@@ -29,7 +29,7 @@ class Laptop(Caller):
     """It speaks through the HTTP gateway, with the password that joining gave it."""
 
     def __init__(self, daemon, code, machine="laptop", login=None):
-        self.joined = joining.join(daemon.url, code, machine=machine, login=login)
+        self.joined = joining.join(daemon.url, code, machine=machine, login=login, shared=bool(login))
         self.name, self.user, self._sittings = self.joined.device, self.joined.user, 0
         self.path = f"/v1/devices/{self.name}"
         super().__init__(daemon.url, login=(self.name, self.joined.password))

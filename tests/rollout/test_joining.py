@@ -49,7 +49,7 @@ def test_a_code_gives_its_owner_a_device_that_can_connect(daemon):
 
 
 def test_naming_anothers_machine_gives_nothing_of_theirs(daemon):
-    first, second = (Laptop(daemon, invite(daemon, user), "ubuntu", login="al") for user in ("al", "bo"))
+    first, second = (Laptop(daemon, invite(daemon, user), "ubuntu") for user in ("al", "bo"))
     assert [(it.name, it.user) for it in (first, second)] == [("ubuntu", "al"), ("ubuntu-bo", "bo")]
     assert first.state
     assert second(f"GET {first.path}/updates").status == 403
@@ -82,16 +82,17 @@ def test_enrolment_moves_to_the_machine_that_joined_last(daemon):
 
 def test_a_workstation_makes_a_device_for_each_login_of_its_group(daemon):
     where = "--config", daemon.config_file
-    code = run("workstation", "add", "WARD-PC.1", "--group", "WARD 3", *where).split()[-1]
-    first = joining.join(daemon.url, code, machine="WARD-PC.1", login="al")
+    code = run("workstation", "add", "WARD-PC.1", "--group", "WARD 3", *where).split()[-2]
+    assert refusal(daemon.url, code) == refusal(daemon.url, invite(daemon, "al"), shared=True) == "wrong_kind_of_code"
+    first = joining.join(daemon.url, code, machine="WARD-PC.1", shared=True)
     assert (first.device, refusal(daemon.url, code)) == (None, "used_code")
     key = first.workstation_key
     al, bo, again = (Laptop(daemon, key, "WARD-PC.1", login) for login in ("al", "bo@example.org", "CORP\\AL"))
     assert [it.name for it in (al, bo, again)] == ["ward-pc-1-al", "ward-pc-1-bo", "ward-pc-1-al"]
     assert (al(f"GET {al.path}/updates").status, again(f"GET {al.path}/updates").status) == (401, 200)
-    assert {refusal(daemon.url, key, login=login) for login in ("j.smith", "root", None)} == {"unknown_login"}
+    assert {refusal(daemon.url, key, login=login, shared=True) for login in ("j.smith", "root", None)} == {"unknown_login"}
     assert "with 2 devices" in run("workstation", "remove", "WARD-PC.1", *where)
-    assert (refusal(daemon.url, key, login="al"), bo(f"GET {bo.path}/updates").status) == ("unknown_code", 401)
+    assert (refusal(daemon.url, key, login="al", shared=True), bo(f"GET {bo.path}/updates").status) == ("unknown_code", 401)
 
 
 def test_a_broker_that_the_machine_could_not_use_is_named():

@@ -127,7 +127,7 @@ def add(
     if len(fit := {next(names_for(name)): name for name in names}) < len(names):
         raise Problem("two of these come to the same name")
     made = codes.issue(acting.database, "workstation", fit, acting.now() + seconds, group_name(group))
-    print_table(("WORKSTATION", "COMMAND"), ((name, directory.command(acting, code)) for name, code in made.items()))
+    print_table(("WORKSTATION", "COMMAND"), ((name, f"{directory.command(acting, code)} --workstation") for name, code in made.items()))
     _warn_if_unreachable(acting)
 
 

@@ -48,6 +48,9 @@ def admit(operator: Operator, asked: Joining, daemon_host: str) -> Joined:
         raise BadMessage(
             "expired_code", f"this code ran out at {moment(code.expires):%Y-%m-%d %H:%M} UTC; ask for a new one"
         )
+    if asked.shared == (code.kind == "person"):
+        whose = "a person's, and does not go" if asked.shared else "a workstation's, and goes only"
+        raise BadMessage("wrong_kind_of_code", f"this code is {whose} with --workstation")
     joined = way_in(operator.config, daemon_host)
     if code.kind == "key":
         return replace(joined, **_seat(operator, code, asked)._asdict())
