@@ -15,9 +15,9 @@ Bo Green,bo@example.org,Ward 3
 """
 
 
-def import_people(operator, text=STAFF, **options):
+def import_people(operator, text=STAFF):
     """The new people's codes, by user."""
-    imported = directory.import_people(operator, roster.read(text.encode()), **options)
+    imported = directory.import_people(operator, roster.read(text.encode()), 3600)
     return {each.user: each.code for each in imported.invitations}
 
 

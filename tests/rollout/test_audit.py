@@ -2,6 +2,9 @@
 
 import json
 import signal
+import sqlite3
+from contextlib import closing
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -11,7 +14,7 @@ from rigs.company import STAFF, Laptop, import_people
 from rigs.daemon import Daemon
 from rigs.tables import lines, run
 from rigs.web import Caller, Seat
-from stillyou.service import audit, config
+from stillyou.service import audit, config, views
 from stillyou.service.errors import NotFound
 from stillyou.service.operator import Operator
 from stillyou.service.store import backup, trail
@@ -57,6 +60,24 @@ def test_an_operation_is_in_the_trail_before_it_takes_effect(operator):
     operator.add(["pc"])
     with audit.recorded(operator.database, trail.Operation("cli:admin", "device clear", devices={"pc"})):
         assert story(operator, "pc") == [("device clear", "pc", "unfinished")]
+
+
+def test_nothing_is_lost_when_the_clock_is_set_back(operator, monkeypatch):
+    where = "--state-dir", operator.config.state_dir
+    run("device", "add", "first", "--user", "jo", *where)
+    monkeypatch.setattr(trail, "time", SimpleNamespace(time=lambda: 1e9))
+    run("device", "add", "jo", "--user", "jo", *where)
+    assert story(operator, "jo") == [("device add", "first", "done"), ("device add", "jo", "done")]
+
+
+def test_a_store_that_cannot_be_written_stops_no_reading(operator, caplog):
+    operator.add(["pc"])
+    operator.database.be_impatient()
+    with closing(sqlite3.connect(operator.database.name)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with audit.recorded(operator.database, trail.Operation("cli:admin", "user export", {"pc"})):
+            assert views.export_user(operator.database, "pc")
+    assert "not in the audit trail: cli:admin: user export pc" in caplog.text
 
 
 def test_an_erased_person_is_left_a_pseudonym(operator):

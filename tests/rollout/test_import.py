@@ -1,13 +1,18 @@
 """From a file to users with codes: all of it, or nothing."""
 
+import os
+
 import pytest
 
 from rigs.company import STAFF, import_people, table
+from rigs.daemon import cli
 from rigs.tables import run
 from stillyou.decision.policy import GroupPolicy, Policy
 from stillyou.service import config, views
 from stillyou.service.errors import Problem
 from stillyou.service.operator import Operator
+
+ASCII = os.environ | {"PYTHONIOENCODING": "ascii"}
 
 
 def users(operator):
@@ -16,9 +21,10 @@ def users(operator):
 
 def test_people_become_users_and_their_codes_are_fit_for_a_spreadsheet(operator, tmp_path):
     (file := tmp_path / "staff.csv").write_text(STAFF + "=cmd(),j_smith@example.com,\n李雷,j-smith@example.net,IT\n")
-    rows = table(run("user", "import", file, "--state-dir", operator.config.state_dir))
+    rows = table(cli("user", "import", file, "--state-dir", operator.config.state_dir, env=ASCII).stdout)
     assert [row["user"] for row in rows] == ["j-smith", "al", "bo", "j_smith", "j-smith-2"]
     assert (rows[3]["name"], rows[0]["command"].split()[-1]) == ("'=cmd()", rows[0]["code"])
+    assert rows[4]["name"] == "李雷"
     assert users(operator)["j-smith"] == ("Jo Smith", "j.smith@example.org", "finance")
     stored = b"".join(file.read_bytes() for file in operator.config.state_dir.iterdir())
     assert not any(spelling.encode() in stored for spelling in (rows[0]["code"], rows[0]["code"].replace("-", "")))

@@ -25,8 +25,8 @@ def daemon(tmp_path_factory):
         yield daemon
 
 
-def invite(daemon, user, **options):
-    return directory.invite(daemon.operator, [user], **options)[0].code
+def invite(daemon, user, seconds=3600):
+    return directory.invite(daemon.operator, [user], seconds)[0].code
 
 
 def refusal(url, code, **options):
@@ -90,14 +90,21 @@ def test_a_workstation_makes_a_device_for_each_login_of_its_group(daemon):
     al, bo, again = (Laptop(daemon, key, "WARD-PC.1", login) for login in ("al", "bo@example.org", "CORP\\AL"))
     assert [it.name for it in (al, bo, again)] == ["ward-pc-1-al", "ward-pc-1-bo", "ward-pc-1-al"]
     assert (al(f"GET {al.path}/updates").status, again(f"GET {al.path}/updates").status) == (401, 200)
-    assert {refusal(daemon.url, key, login=login, shared=True) for login in ("j.smith", "root", None)} == {"unknown_login"}
+    assert {refusal(daemon.url, key, login=login, shared=True) for login in ("j.smith", "root", None)} == {
+        "unknown_login"
+    }
     assert "with 2 devices" in run("workstation", "remove", "WARD-PC.1", *where)
-    assert (refusal(daemon.url, key, login="al", shared=True), bo(f"GET {bo.path}/updates").status) == ("unknown_code", 401)
+    assert (refusal(daemon.url, key, login="al", shared=True), bo(f"GET {bo.path}/updates").status) == (
+        "unknown_code",
+        401,
+    )
 
 
 def test_a_broker_that_the_machine_could_not_use_is_named():
     with pytest.raises(Problem, match="device_url"):
         admission.way_in(config.Config(), "stillyou.example.org")
+    with pytest.raises(Problem, match="TLS"):
+        admission.way_in(config.Config(broker=BrokerSettings(url="mqtt://broker", allow_plaintext=True)), "localhost")
     with pytest.raises(Problem, match="manage_accounts"):
         admission.way_in(config.Config(broker=BrokerSettings(url="mqtts://broker.example.org")), "localhost")
 

@@ -1,7 +1,7 @@
 """`stillyou user import`, `user invite`, `user link`, `workstation` and `audit`."""
 
 import csv
-import sys
+import io
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
@@ -44,9 +44,8 @@ def import_(
         raise Problem(f"{file.name}: {problem}") from None
     about(users=[*updated, *(each.user for each in new)])
     _print_invitations(acting, new, as_json)
-    typer.echo(
-        f"new: {len(new)}; updated: {len(updated)}; unchanged: {len(listed) - len(new) - len(updated)}", err=True
-    )
+    unchanged, groups = len(listed) - len(new) - len(updated), {person.group for person in listed if person.group}
+    typer.echo(f"new: {len(new)}; updated: {len(updated)}; unchanged: {unchanged}; groups: {len(groups)}", err=True)
 
 
 def invite(
@@ -71,9 +70,10 @@ def _print_invitations(acting: "Operator", invitations: Sequence["Invitation"], 
     if as_json:
         print_json(invitations)
     elif invitations:
-        table = csv.writer(sys.stdout, lineterminator="\n")
+        table = csv.writer(text := io.StringIO(), lineterminator="\n")
         table.writerow(invitations[0].__struct_fields__)
         table.writerows(map(_as_text, structs.astuple(each)) for each in invitations)
+        typer.echo(text.getvalue().encode(), nl=False)  # in UTF-8 whatever the locale: codes are shown only once
     _warn_if_unreachable(acting)
 
 
@@ -127,7 +127,10 @@ def add(
     if len(fit := {next(names_for(name)): name for name in names}) < len(names):
         raise Problem("two of these come to the same name")
     made = codes.issue(acting.database, "workstation", fit, acting.now() + seconds, group_name(group))
-    print_table(("WORKSTATION", "COMMAND"), ((name, f"{directory.command(acting, code)} --workstation") for name, code in made.items()))
+    print_table(
+        ("WORKSTATION", "COMMAND"),
+        ((name, f"{directory.command(acting, code)} --workstation") for name, code in made.items()),
+    )
     _warn_if_unreachable(acting)
 
 

@@ -169,7 +169,7 @@ class StoreSync:
 
     async def load_due(self) -> None:
         """Load the devices that time alone will soon change, and idle ones if there is room."""
-        states = ["challenged", *["locked"] * self.core.policy.monitor]  # monitor mode ends a lock
+        states = ["challenged", *["locked"] * any(self.core.policy.monitors)]  # monitor mode ends a lock
         for name in await asyncio.to_thread(lookup.due, self.database, clock.now() + SOON, states):
             if self._assignment.holds(name) and name not in self.core.devices:
                 self.load(name)

@@ -25,8 +25,9 @@ def way_in(config: Config, daemon_host: str) -> Joined:
     """How a machine that knows the daemon by this host name reaches the broker. Raises if it could not."""
     broker = config.broker
     url = broker.device_url or broker.url or f"mqtt://127.0.0.1:{broker.port}"
-    if is_loopback(address(url, allow_plaintext=True).host) and not is_loopback(daemon_host):
-        raise Problem("other machines cannot reach the broker on loopback; the operator must set broker.device_url")
+    place = address(url, allow_plaintext=True)
+    if not (is_loopback(daemon_host) if is_loopback(place.host) else place.tls):
+        raise Problem("other machines need a broker with TLS, off loopback; the operator must set broker.device_url")
     if broker.url and not (broker.manage_accounts or (config.cluster and config.cluster.accounts_file)):
         raise Problem("the broker would not know a new device; the operator must set broker.manage_accounts")
     return Joined(broker=url, prefix=broker.prefix, broker_ca=_certificates(broker.ca_file))

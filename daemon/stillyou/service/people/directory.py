@@ -17,8 +17,6 @@ from stillyou.service.operator import Operator
 from stillyou.service.people.roster import Person
 from stillyou.service.store import codes, lookup, people
 
-CODE_LASTS = 14 * 86_400.0
-
 
 class Invitation(Struct):
     """All that a letter to the person needs."""
@@ -37,7 +35,7 @@ class Imported(NamedTuple):
     updated: list[str]
 
 
-def import_people(operator: Operator, roster: Sequence[Person], seconds: float = CODE_LASTS) -> Imported:
+def import_people(operator: Operator, roster: Sequence[Person], seconds: float) -> Imported:
     """Add those who are new, and bring the others up to date. Nobody is removed."""
     expires = operator.now() + seconds
     changed, made = people.revise(operator.database, partial(_changes, roster), expires)
@@ -88,7 +86,7 @@ def _new_name(person: Person, present: dict[str, UserRecord], taken: set[str]) -
     return next(name for name in names_for(label) if name not in taken)
 
 
-def invite(operator: Operator, names: Sequence[str], seconds: float = CODE_LASTS) -> list[Invitation]:
+def invite(operator: Operator, names: Sequence[str], seconds: float) -> list[Invitation]:
     """A new code for each, which cancels their unused one."""
     users = [_user(operator, name) for name in dict.fromkeys(names)]
     made = codes.issue(operator.database, "person", names, expires := operator.now() + seconds)

@@ -18,6 +18,7 @@ from stillyou.service.store.history import INTEGRATIONS
 from stillyou.service.store.schema import audit, changes, codes, devices, outbox, tokens, users
 
 Outcome = Literal["done", "failed", "unfinished"]
+Subject = tuple[str | None, str | None]  # a user, and a device of theirs
 
 LANE = "."  # an entry waits in the outbox under a name that starts so, as no device's does
 LANES = 64
@@ -38,7 +39,7 @@ class Operation:
     details: dict[str, object] = field(default_factory=dict)
     wanted: bool = True  # a site's routine request is not recorded, unless it turns out to be more
     ids: range = range(0)  # of its rows so far
-    recorded: set[str] = field(default_factory=set)  # the users and devices in those
+    recorded: set[Subject] = field(default_factory=set)  # in those
 
     @property
     def words(self) -> str:
@@ -77,25 +78,26 @@ def write(database: Database, operation: Operation, outcome: Outcome) -> None:
     """Before an operation, while those whom it erases can still be looked up; and after it, for those whom it made."""
     with database.transaction(durable=False) as connection:
         connection.execute(update(changes).values(revision=changes.c.revision))  # take turns with erasures
-        about, earlier = _about(connection, operation), operation.ids
+        earlier = operation.ids
+        about = [subject for subject in _subjects(connection, operation) if subject not in operation.recorded]
+        ids = _insert(connection, operation, about or [(None, None)], outcome) if about or not earlier else earlier
         if earlier:
             its_rows, its_turn = (column.between(earlier[0], earlier[-1]) for column in (audit.c.id, outbox.c.seq))
             connection.execute(update(audit).where(its_rows).values(outcome=outcome, details=operation.words))
             connection.execute(update(outbox).where(_NEW, its_turn).values(due=0.0))
-            if about:  # the new rows say more than one that names nobody, or only the user of a new device
-                vague = audit.c.user.is_(None) | audit.c.user.in_({user for user, device in about if device})
-                connection.execute(delete(audit).where(its_rows, audit.c.device.is_(None), vague))
-        ids = _insert(connection, operation, about or [(None, None)], outcome) if about or not earlier else earlier
+        if earlier and about:  # the new rows say more than one that names nobody, or only the user of a new device
+            vague = audit.c.user.is_(None) | audit.c.user.in_({user for user, device in about if device})
+            connection.execute(delete(audit).where(its_rows, audit.c.device.is_(None), vague))
     operation.ids = ids
-    operation.recorded.update(name for pair in about for name in pair if name)
+    operation.recorded.update(about)
 
 
-def _about(connection: Connection, operation: Operation) -> list[tuple[str | None, str | None]]:
-    """Pairs of user and device that have no row yet."""
-    found: list[tuple[str | None, str | None]] = []
-    for names in _batches(operation.devices - operation.recorded):
-        found += connection.execute(select(devices.c.user, devices.c.name).where(devices.c.name.in_(names)))
-    for names in _batches(operation.users - operation.recorded - {user for user, _ in found}):
+def _subjects(connection: Connection, operation: Operation) -> list[Subject]:
+    found: list[Subject] = []
+    for names in _batches(operation.devices):
+        its = connection.execute(select(devices.c.user, devices.c.name).where(devices.c.name.in_(names)))
+        found += [(user, device) for user, device in its]
+    for names in _batches(operation.users - {user for user, _ in found}):
         found += [(name, None) for name in connection.scalars(select(users.c.name).where(users.c.name.in_(names)))]
     return found
 
@@ -105,9 +107,7 @@ def _batches(names: Collection[str]) -> Iterator[list[str]]:
     return (ordered[at : at + AT_ONCE] for at in range(0, len(ordered), AT_ONCE))
 
 
-def _insert(
-    connection: Connection, operation: Operation, about: Sequence[tuple[str | None, str | None]], outcome: Outcome
-) -> range:
+def _insert(connection: Connection, operation: Operation, about: Sequence[Subject], outcome: Outcome) -> range:
     """An id is the time in microseconds, or the next free number, so a restored trail fits in with a new one."""
     now = time.time()
     first = max(int(now * 1e6), (connection.scalar(select(func.max(audit.c.id))) or 0) + 1)
