@@ -19,7 +19,7 @@ Label = Annotated[str, Meta(pattern=r"^[^\x00-\x1f\x7f-\x9f]{1,255}\Z")]
 
 
 class Joining(Struct, forbid_unknown_fields=True):
-    """`machine` is what the computer calls itself. A `shared` one has a workstation's code, or its key and a `login`."""
+    """`machine` is what the computer calls itself. A `shared` one has a workstation's code, or a key and `login`."""
 
     code: Annotated[str, Meta(max_length=200)]
     machine: Label
@@ -45,7 +45,13 @@ class _Refusal(Struct):
 
 
 def join(
-    url: str, code: str, *, login: str | None = None, shared: bool = False, machine: str | None = None, ca_file: str | Path | None = None
+    url: str,
+    code: str,
+    *,
+    login: str | None = None,
+    shared: bool = False,
+    machine: str | None = None,
+    ca_file: str | Path | None = None,
 ) -> Joined:
     """Blocks. Raises `BadMessage`, with the daemon's reason or else "unavailable"."""
     connection = _connection(url, ca_file)
