@@ -16,35 +16,55 @@ if TYPE_CHECKING:
 
 User = Annotated[str | None, typer.Option(metavar="LOGIN", help="Whose desktop; by default, your own.")]
 UserConfig = Annotated[Path | None, typer.Option(hidden=True)]  # since sudo drops XDG_CONFIG_HOME
+Shared = Annotated[bool, typer.Option("--workstation", help="A shared computer, at which each login gets a device.")]
 
 
 def install(
     device: Annotated[str | None, typer.Option(metavar="NAME", help="By default, this machine's name.")] = None,
+    join: Annotated[str | None, typer.Option(metavar="URL", help="A company's daemon, in place of its own.")] = None,
+    code: Annotated[str | None, typer.Option(envvar="STILLYOU_CODE", help="The joining code.")] = None,
+    ca_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The authority of that daemon's certificate.")
+    ] = None,
+    shared: Shared = False,
     user: User = None,
     user_config: UserConfig = None,
 ) -> None:
     """Guard a desktop: set up the system services, a daemon and a device, or move an earlier installation over."""
+    if (join and device) or (not join and (code or ca_file or shared)):
+        raise typer.BadParameter("--code, --ca-file and --workstation go only with --join, and --device only without")
     with explained():
-        from stillyou.setup import laptop
+        from stillyou.setup import company, laptop
 
-        for step in laptop.install(_as_root(user), device, user_config):
+        owner = _as_root("root" if shared else user)
+        if join:
+            ticket = company.Ticket(join, code or typer.prompt("Joining code"), str(ca_file) if ca_file else None)
+            steps = company.join_workstation(ticket) if shared else company.join(owner, ticket, user_config)
+        else:
+            steps = laptop.install(owner, device, user_config)
+        for step in steps:
             print(step, flush=True)
-    print("\nType as usual: the first paragraphs enrol you. Check that the screen locks with: stillyou doctor --lock")
+    if not shared:
+        print(
+            "\nType as usual: the first paragraphs enrol you. Check that the screen locks with: stillyou doctor --lock"
+        )
 
 
 def uninstall(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    shared: Shared = False,
     user: User = None,
     user_config: UserConfig = None,
 ) -> None:
     """Undo `install`. This erases the device, and the typing profile that was learned on it."""
     with explained():
-        from stillyou.setup import laptop
+        from stillyou.setup import company, laptop
 
-        owner = _as_root(user)
+        owner = _as_root("root" if shared else user)
+        whom = "everyone" if shared else owner.pw_name
         if not yes:
-            typer.confirm(f"This will stop guarding {owner.pw_name}, and erase the profile here. Go on?", abort=True)
-        for step in laptop.uninstall(owner, user_config):
+            typer.confirm(f"This will stop guarding {whom}, and erase the profile here. Go on?", abort=True)
+        for step in company.leave_workstation() if shared else laptop.uninstall(owner, user_config):
             print(step, flush=True)
 
 

@@ -42,8 +42,7 @@ def install(owner: Account, device: str | None = None, user_config: Path | None 
         raise Problem(f"this desktop is already the device {present.device}")
     system.install()
     guard = accounts.find(places.ACCOUNT)
-    _give(folder, guard, 0o711)  # a command must be able to see whether there is a daemon here
-    _give(places.state(uid), guard, 0o700)
+    make_folders(uid, guard)
     if not present:
         yield from _register(owner, guard, device or _name(socket.gethostname().partition(".")[0]))
     elif not file.exists():
@@ -62,7 +61,7 @@ def install(owner: Account, device: str | None = None, user_config: Path | None 
 
 
 def _register(owner: Account, guard: Account, device: str) -> Iterator[str]:
-    folder, lock_command = places.config(owner.pw_uid), _lock_command(owner.pw_uid)
+    folder, locker = places.config(owner.pw_uid), lock_command(owner.pw_uid)
     with acting_as(guard):
         if not (file := folder / "config.yaml").exists():
             default = config.Config()
@@ -81,9 +80,9 @@ def _register(owner: Account, guard: Account, device: str) -> Iterator[str]:
             url=daemon.http.address,
             prefix=broker.prefix,
             ca_file=broker.ca_file,
-            lock_command=lock_command,
+            lock_command=locker,
         )
-        _write_settings(agent, folder)
+        write_settings(agent, folder)
     yield f"registered the device {device} for the user {login.user}, and wrote {folder}"
 
 
@@ -100,7 +99,7 @@ def _move(earlier: Earlier, uid: int, guard: Account) -> Iterator[str]:
             operator.make_guard(agent.device)
             if not daemon.broker.url or daemon.broker.manage_accounts:  # the session could read the old password
                 (folder / "agent-password").write_text(operator.renew([agent.device])[0].password + "\n")
-        _write_settings(agent, folder)
+        write_settings(agent, folder)
     yield f"moved the device {agent.device}{' with its profile' if store else ''} to {folder}"
 
 
@@ -148,6 +147,11 @@ def _store(uid: int) -> Path:
     return places.state(uid) / "daemon"
 
 
+def make_folders(uid: int, guard: Account) -> None:
+    _give(places.config(uid), guard, 0o711)  # a command must be able to see whether there is a daemon here
+    _give(places.state(uid), guard, 0o700)
+
+
 def _give(folder: Path, account: Account, mode: int) -> None:
     """To that account alone, with what an administrator has put there."""
     system.make_folder(folder.parent)
@@ -163,7 +167,7 @@ def _write(folder: Path, files: Files) -> None:
         (folder / name).write_bytes(content)
 
 
-def _write_settings(agent: Settings, folder: Path) -> None:
+def write_settings(agent: Settings, folder: Path) -> None:
     """Last, since this file says that the rest is there."""
     chosen = {key: value for key, value in msgspec.to_builtins(agent).items() if value}
     (folder / "agent.yaml").write_text(yaml.safe_dump(chosen, sort_keys=False))
@@ -181,7 +185,7 @@ def _free(preferred: int) -> int:
     raise Problem(f"no port from {preferred} on is free")
 
 
-def _lock_command(uid: int) -> tuple[str, ...]:
+def lock_command(uid: int) -> tuple[str, ...]:
     """An installed locker, for a desktop that has none of its own."""
 
     async def find() -> LoginSession | None:

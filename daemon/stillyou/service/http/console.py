@@ -102,7 +102,8 @@ def list_devices(
     limit: Limit = 50,
 ) -> DeviceList:
     """List devices: locked and challenged ones first, then by name. `search` looks in device and user names."""
-    names, counts = lookup.search_devices(call.database, search.strip().lower(), state, offset, limit)
+    text = search.strip().lower().replace(".", "-")  # as in the name that is made from a machine's
+    names, counts = lookup.search_devices(call.database, text, state, offset, limit)
     found = {view.device: view for view in views.list_devices(call.database, names)}
     total = counts[state] if state else sum(counts.values())
     return DeviceList([found[name] for name in names if name in found], counts, total)
