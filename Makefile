@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-desktop lint
+.PHONY: demo test test-desktop test-windows lint
 
 demo: $(VENV)/.installed
 	@$(BIN)/stillyou demo
@@ -14,10 +14,15 @@ test: $(VENV)/.installed-test
 test-desktop: $(VENV)/.installed-test
 	$(BIN)/pytest --exitfirst --capture=no --verbose tests/desktop
 
+# With Debian's wine and binutils-mingw-w64-x86-64, and micromamba; see docs/windows.md.
+test-windows: $(VENV)/.installed-test
+	$(BIN)/pytest --verbose tests/windows
+
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 -p stillyou.system -m stillyou.client
 	$(BIN)/lint-imports --no-cache
 
 $(BIN)/pip:

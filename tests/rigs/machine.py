@@ -90,6 +90,8 @@ class Machine:
         for link, target in links.items():
             (self.root / link).symlink_to(target)
         shutil.copytree(ROOT / "daemon/stillyou", code := self.root / "opt/code/stillyou")
+        for shipped in ("models", "systemd"):
+            shutil.copytree(ROOT / shipped, code / shipped)
         compileall.compile_dir(code, quiet=1)
         subprocess.run(["chmod", "-R", "u=rwX,go=rX", self.root], check=True)
         os.chown(self.root / "home/owner", OWNER, OWNER)

@@ -138,6 +138,8 @@ class VirtualLaptop:
         compileall.compile_dir(ROOT / "daemon/stillyou", quiet=1)
         with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w", dereference=True) as archive:
             archive.add(ROOT / "daemon/stillyou", "stillyou", filter=as_roots)
+            for shipped in ("models", "systemd"):
+                archive.add(ROOT / shipped, f"stillyou/{shipped}", filter=as_roots)
         self.root(f"cd /{debian.PACKAGES_FOLDER} && rm -rf stillyou && tar x", given=packed.getvalue())
         self.write("/usr/local/bin/stillyou", '#!/bin/sh\nexec /opt/stillyou/bin/python -P -m stillyou "$@"\n')
         self.root("chmod 755 /usr/local/bin/stillyou")

@@ -1,6 +1,7 @@
 """Windows. `posix` says what each of these is for."""
 
 import asyncio
+import ctypes
 import os
 import signal
 import subprocess
@@ -39,7 +40,7 @@ steady = time.monotonic
 
 
 def prepare_daemon() -> None:
-    win32api.SetErrorMode(win32con.SEM_NOGPFAULTERRORBOX)  # or Windows Error Reporting could put typing on the disk
+    ctypes.windll.kernel32.SetErrorMode(win32con.SEM_NOGPFAULTERRORBOX)  # a crash report would put typing on the disk
 
 
 def most_sockets() -> int:

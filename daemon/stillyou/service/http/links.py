@@ -59,7 +59,7 @@ def _link(address: str, page: str, issued: tokens.Issued) -> Link:
 
 def open_in_browser(database: Database, link: Link) -> None:
     """Through a private file, since other users can read a command line. Confined browsers see no /tmp."""
-    if sys.platform != "darwin" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         return
     with (
         suppress(OSError),

@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -17,6 +16,7 @@ from stillyou.service.store.database import Database, check
 from stillyou.service.store.encoding import pack, unpack
 from stillyou.service.store.keyring import Secret, new_key, open_slots, read_slots, write_slots
 from stillyou.service.store.keys import Keys, keys_of
+from stillyou.service.store.private_files import draft_of
 from stillyou.service.store.schema import audit, counts, devices, events, models, outbox, tokens, users
 from stillyou.service.store.sealing import Cipher
 
@@ -38,9 +38,9 @@ class Restored(NamedTuple):
 def write(database: Database, path: Path) -> None:
     """One consistent moment. The file appears only when it is whole, and never replaces another."""
     try:
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f"{path.name}.", suffix=".partial") as file:
+        with draft_of(path) as draft:
             with (
-                closing(Database.scratch(sqlite3.connect(file.name), f"the backup {path}")) as copy,
+                closing(Database.scratch(sqlite3.connect(draft), f"the backup {path}")) as copy,
                 copy.transaction() as to,
                 database.snapshot() as source,
             ):
@@ -50,7 +50,7 @@ def write(database: Database, path: Path) -> None:
                 write_slots(to, keyring)
                 for table in KEPT:
                     _copy(copy, source, to, table)
-            os.link(file.name, path)
+            os.link(draft, path)
     except OSError as error:
         raise Problem(f"cannot write the backup {path}: {error.strerror}") from None
 

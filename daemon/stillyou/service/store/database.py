@@ -15,6 +15,7 @@ from stillyou.service.errors import StoreError
 from stillyou.service.store import schema
 from stillyou.service.store.encoding import Unsaved
 from stillyou.service.store.sealing import Cipher
+from stillyou.system import native
 
 FILE = "stillyou.db"
 KEEP_LOG_SMALL = f"journal_size_limit = {16 << 20}"  # or the log would stay as large as the largest transaction
@@ -24,8 +25,8 @@ def private_folder(folder: Path) -> Path:
     """Make the state folder readable by its owner alone. One that holds others' files, such as /tmp, keeps its mode."""
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        if folder.stat().st_mode & 0o077 and all(file.name.startswith("stillyou.") for file in folder.iterdir()):
-            folder.chmod(0o700)
+        if not native.is_private(folder) and all(file.name.startswith("stillyou.") for file in folder.iterdir()):
+            native.make_private(folder)
     except OSError as error:
         raise StoreError(f"cannot use {folder} as the state folder: {error.strerror}") from None
     return folder

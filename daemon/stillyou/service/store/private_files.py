@@ -2,24 +2,34 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from stillyou.system import native
 
 
-def write(path: Path, text: str, *, replace: bool = True) -> None:
-    number, draft = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.")
+@contextmanager
+def draft_of(path: Path) -> Iterator[Path]:
+    """An empty private file beside it, which is gone afterwards."""
+    number, name = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.", suffix=".partial")
     try:
-        with os.fdopen(number, "w") as file:
-            native.make_private(Path(draft))
+        os.close(number)
+        native.make_private(Path(name))
+        yield Path(name)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+def write(path: Path, text: str, *, replace: bool = True) -> None:
+    with draft_of(path) as draft:
+        with draft.open("w") as file:
             file.write(text)
             file.flush()
-            os.fsync(number)
+            os.fsync(file.fileno())
         if not replace:
             path.touch(0o600, exist_ok=False)
         else:
-            native.inherit_owner(Path(draft))
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+            native.inherit_owner(draft)
+        draft.replace(path)
     native.sync_folder(path.parent)
