@@ -128,7 +128,7 @@ def test_what_the_operator_kept_opens_backups_from_before_and_after_a_rotation(s
     run(state, "backup", tmp_path / "before.db")
     run(state, "key", "rotate")
     run(state, "backup", tmp_path / "after.db")
-    kept.write_text(kept.read_text().replace("\u00e9", "e\u0301").replace("\n", " \r\n") + "\r\n", "utf-16")
+    kept.write_text(kept.read_text().replace("\u00e9", "e\u0301").replace("\n", " \r\n") + "\r\n", "utf-8-sig")
     option = "--key" if secret == "key" else "--passphrase-file"
     for file in tmp_path.glob("*.db"):
         with pytest.raises(backup.Locked, match="this machine's key does not open it"):
@@ -154,6 +154,10 @@ def test_a_wrong_passphrase_restores_nothing_and_a_short_one_is_refused(state, t
     with pytest.raises(backup.Locked, match="the passphrase does not open it"):
         run(tmp_path / "fresh", "restore", tmp_path / "backup", "--passphrase-file", "-", input="another passphrase")
     assert profiles(tmp_path / "fresh") == ([], [])
+    (state / keys.FILE).unlink()
+    with pytest.raises(StoreError, match="that key or passphrase does not open it"):
+        run(state, "key", "recover", "--passphrase-file", "-", input="another passphrase")
+    assert not (state / keys.FILE).exists()
 
 
 def test_a_terminal_asks_for_a_passphrase_before_the_first_backup(state, held, tmp_path):
@@ -247,7 +251,9 @@ def test_workers_share_the_key_through_a_rotation_and_a_new_broker_password(tmp_
             monkeypatch.setenv("STILLYOU_BROKER_PASSWORD", password)
             return Operator(replace(config, state_dir=tmp_path / name))
 
+        (tmp_path / "b").mkdir()
         first, second = worker("a", "first"), worker("b", "first")
+        assert not (tmp_path / "a").exists()  # as for a command on an operator's own machine
         backup.restore(first.database, first.config.state_dir, FIRST_RELEASE)
         before, held = prefixes(first.database), lookup.templates(second.database, ["desk"])
         keys.keys_of(first.database).rotate()

@@ -86,8 +86,7 @@ def read_passphrase(file: typer.FileBinaryRead | None, *, new: bool = False) -> 
             raise Problem("there is no terminal to ask for a passphrase; give --passphrase-file FILE")
         return str(typer.prompt("Passphrase", hide_input=True, confirmation_prompt=new)).strip()
     content = file.read(4096)
-    encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    text = content.decode(encoding, "replace").strip()
+    text = content.decode("utf-8-sig", "replace").strip()
     if len(text.splitlines()) != 1 or "\ufffd" in text or len(content) == 4096:
         raise Problem(f"{file.name} must hold the passphrase alone, as one line of UTF-8")
     return text

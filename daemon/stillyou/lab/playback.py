@@ -24,7 +24,9 @@ START = 1.8e9
 AHEAD = 128  # messages
 
 
-class Message(NamedTuple):
+class Cue(NamedTuple):
+    """A message, with its timing."""
+
     wait: float  # seconds since the last
     size: float  # in the signal's unit, such as keys or seconds
     data: bytes
@@ -38,14 +40,14 @@ class Take(NamedTuple):
     session: int
     day: int
     pause: float
-    messages: list[Message]
+    messages: list[Cue]
 
 
 def takes(kind: str, person: pd.DataFrame, size: float | None = None) -> Iterator[Take]:
     """One person's recordings of a signal, in messages of its usual size or of this one."""
     study, last_day, last_time = STUDIES[kind], None, np.inf
     for _, rows in person.groupby(["day", "session"], sort=False):
-        messages: list[Message] = []
+        messages: list[Cue] = []
         for each in study.messages(rows, size or study.message_size):
             if not messages:
                 subject, session, day = (rows[name].iloc[0] for name in ("subject", "session", "day"))
@@ -53,7 +55,7 @@ def takes(kind: str, person: pd.DataFrame, size: float | None = None) -> Iterato
                 pause = float(day - last_day) * DAY if last_day not in (None, day) else gap if gap > 0 else BREAK
                 last_day, last_time = day, each.time / 1000
             wait, last_time = min(max(each.time / 1000 - last_time, 0), LONGEST_PAUSE), each.time / 1000
-            messages.append(Message(wait, each.size, as_bytes(each.payload)))
+            messages.append(Cue(wait, each.size, as_bytes(each.payload)))
         if messages:
             yield Take(kind, str(subject), int(session), int(day), min(pause, LONGEST_PAUSE), messages)
 
@@ -81,7 +83,7 @@ class Seat:
     def alarmed(self) -> bool:
         return self.device.record.challenge is not None
 
-    def play(self, take: Take) -> Iterator[Message]:
+    def play(self, take: Take) -> Iterator[Cue]:
         """Yields each message once it is received. Raises `BadMessage` if the engine refuses most of a recording."""
         refused = 0
         for message in take.messages:
@@ -95,7 +97,7 @@ class Seat:
                     raise BadMessage(refusal.reason, f"{take.subject}, session {take.session}: {refusal}") from None
             yield message
 
-    def play_decided(self, take: Take) -> Iterator[Message]:
+    def play_decided(self, take: Take) -> Iterator[Cue]:
         """Yields each message once it is decided. Until an alarm, many are received ahead and scored together."""
         playing = self.play(take)
         while True:

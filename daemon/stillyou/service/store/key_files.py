@@ -19,8 +19,7 @@ def read(path: Path) -> list[bytes]:
             content = file.read(MAX_BYTES)
     except OSError as error:
         raise StoreError(f"cannot read the key file {path}: {error.strerror}") from None
-    encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    lines = [line.partition("#")[0].strip() for line in content.decode(encoding, "replace").splitlines()]
+    lines = [line.partition("#")[0].strip() for line in content.decode("utf-8-sig", "replace").splitlines()]
     keys = [_key(line, f"line {number} of {path}") for number, line in enumerate(lines, 1) if line]
     if not keys:
         raise StoreError(f"the key file {path} holds no key")
@@ -32,7 +31,7 @@ def _key(line: str, place: str) -> bytes:
         return bytes.fromhex(line)
     if re.fullmatch(r"[A-Za-z0-9+/_-]{43}=?", line):
         return base64.urlsafe_b64decode(line[:43] + "=")
-    raise StoreError(f"{place} is not a key: 32 bytes in base64, as from 'openssl rand -base64 32'")
+    raise StoreError(f"{place} is not a key: 32 bytes in base64, saved as UTF-8, as from 'openssl rand -base64 32'")
 
 
 def write(path: Path, keys: Iterable[bytes], *, replace: bool) -> None:

@@ -36,7 +36,7 @@ class Keys(Cipher):
         super().__init__()
         theirs = _operators_file(config)
         self._database, self._ours = database, not theirs
-        self.file = theirs or private_folder(config.state_dir) / FILE
+        self.file = theirs or config.state_dir / FILE
         self._password = _broker_password(config) if config.cluster and self._ours else None
         self._secrets, self._slots, self._due = list(offered), list[Slot](), 0.0
         with database.transaction() as connection:
@@ -110,6 +110,8 @@ class Keys(Cipher):
     def _open(self, slots: list[Slot]) -> Keyring:
         if keyring := open_slots(slots, self.secrets()):
             return keyring
+        if self._secrets and not self._slots:
+            raise StoreError(f"{self._database.title} is encrypted, and that key or passphrase does not open it")
         cause = f"the key in {self.file} does not open it" if self._in_file() else f"its key {self.file} is missing"
         cure = "put the right file there, or run 'stillyou key recover' with a recovery key or the passphrase"
         raise StoreError(f"{self._database.title} is encrypted, and {cause}; {cure}")
@@ -122,7 +124,10 @@ class Keys(Cipher):
 
     def _remember(self, keyring: Keyring) -> None:
         """No key ever leaves our file, since some backup may need it."""
+        if self._password and not os.access(self.file.parent, os.W_OK):
+            return  # a command on a machine that runs no worker
         if self._ours and not set(keyring.data_keys) <= set(known := self._in_file()):
+            private_folder(self.file.parent)
             key_files.write(self.file, [*known, *keyring.data_keys], replace=True)
 
     def _with_our_secret(self, keyring: Keyring) -> Keyring:
