@@ -1,4 +1,5 @@
 import asyncio
+import json
 import socket
 import struct
 import tracemalloc
@@ -9,8 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rigs import free_port
+from rigs import free_port, until
+from rigs.daemon import Daemon, Device
 from rigs.mqtt import PASSWORDS, bare, device, eventually, header, linked, packet, received, text
+from stillyou.demo.typist import Typist
 from stillyou.messages.wire import MAX_PHOTO_BYTES
 from stillyou.service.errors import StoreError
 from stillyou.service.mqtt import embedded as module
@@ -132,6 +135,21 @@ async def test_a_replaced_password_vouches_for_nobody(broker, daemon, monkeypatc
         writer.write(packet(0x30, text(answer) + b"system"))
         assert (await reader.read(), await idle.read()) == (b"", b"")
     assert await eventually(lambda: daemon.heard) == [("laptop", "status", b"will")]
+
+
+def test_after_device_renew_the_old_connection_clears_no_lock(tmp_path):
+    with Daemon(tmp_path) as daemon:
+        laptop = daemon.device("laptop", kind="agent")
+        laptop.send("keys", Typist(0).message(1000), Typist(1).message(500))
+        answer = json.dumps({"method": "system", "challenge": laptop.wait("lock")["challenge"]["id"]})
+        daemon.settle()
+        [login] = daemon.operator.renew(["laptop"])
+        laptop.client.publish("stillyou/laptop/in/answer", answer)
+        until(lambda: not laptop.subscribed)
+        daemon.devices.append(renewed := Device(daemon, "laptop", login.password))
+        assert (renewed.state["state"], daemon.metric("stillyou_messages_total", kind="answer")) == ("locked", 0)
+        renewed.send("answer", answer.encode())
+        renewed.wait("cleared")
 
 
 async def test_a_failing_store_disconnects_nobody_and_blames_no_password():
