@@ -6,11 +6,12 @@ from typing import Any
 
 from msgspec import UNSET, UnsetType
 
-from stillyou.decision import evidence, learning
+from stillyou.decision import evidence, learning, weak
 from stillyou.decision.batch import Heard, Opinion
 from stillyou.decision.device import Device
 from stillyou.decision.policy import THRESHOLDS
 from stillyou.decision.windows import mean_summary
+from stillyou.verifiers.signals import SIGNALS
 
 # A challenge ends in a lock before its time when the hops since the alarm, judged by themselves, are...
 OVERWHELMING, FEWEST_TO_LOCK = 1.2, 2  # this many times the threshold, and at least this many; or
@@ -25,16 +26,19 @@ def weigh(heard: Heard, opinion: Opinion, doubt: float, guards: bool) -> None:
     device, signal, now = heard.device, heard.signal, heard.now
     record = device.record
     device.tally[signal] += heard.hop.size
-    if guards:
+    if guards and not SIGNALS[signal].weak:
         record.last_evidence = now
     if (guards and not record.challenge) or doubt > record.doubts.get(signal, (0.0, now))[0]:
         record.doubts[signal] = doubt, now
-    device.note_doubt(now, fused := evidence.fuse(record.doubts))
+    fused = evidence.fuse(record.doubts)
+    if doubt >= evidence.CALM or not weak.is_spare(heard):  # a site's check counts the calm hops of the timeline
+        device.note_doubt(now, fused)
     if fused >= LOWEST:
         _count_incidents(device, now, fused)
     if not record.challenge:
         if fused >= device.threshold:
             doubters = [signal] if doubt >= device.threshold else evidence.doubters(record.doubts)
+            weak.note_alarm(device, doubters, now)
             challenge(device, now, doubters, *evidence.mismatch(doubters), differences=_differences(opinion))
     elif doubt >= device.threshold:
         overwhelming = doubt >= OVERWHELMING * device.threshold and opinion.window.hops >= FEWEST_TO_LOCK

@@ -3,6 +3,7 @@
 from stillyou.decision import templates
 from stillyou.decision.batch import Heard
 from stillyou.decision.records import Template
+from stillyou.verifiers.signals import SIGNALS
 
 SITTING_PAUSE = 180.0
 COMPARED = 12  # hops of a new sitting, by which it is told from an earlier one
@@ -16,6 +17,9 @@ def is_open(heard: Heard) -> bool:
         return False
     if record.state == "enrolling":
         return heard.model.course(heard.hop.context).guards
+    if SIGNALS[heard.signal].weak:  # it could not tell whether a later sitting matches its draft
+        trail = heard.trail
+        return heard.now - trail.last <= SITTING_PAUSE and any(draft.id == trail.writing for draft in _drafts(heard))
     return any(heard.now - draft.created < OPEN_FOR for draft in _drafts(heard))
 
 

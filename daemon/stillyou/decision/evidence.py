@@ -7,7 +7,7 @@ from stillyou.verifiers.signals import SIGNALS
 
 CALM = 0.7  # doubt under which input is taken to fit the owner
 _CURRENT = 120.0  # seconds for which one signal's doubt adds to another's
-_SUSPICIOUS, _SUPPORT = 0.5, 0.5  # of a second signal's doubt above the first number, this share is added
+SUSPICIOUS, _SUPPORT = 0.5, 0.5  # of a second signal's doubt above the first number, this share is added
 
 Doubts = Mapping[str, tuple[float, float]]  # signal -> (doubt, when)
 
@@ -17,12 +17,14 @@ def fuse(doubts: Doubts) -> float:
     if len(doubts) < 2:
         return next(iter(doubts.values()), (0.0, 0.0))[0]
     first, *others = sorted(_current(doubts).values(), reverse=True)
-    return first + _SUPPORT * sum(max(0.0, doubt - _SUSPICIOUS) for doubt in others)
+    fused = first + _SUPPORT * sum(max(0.0, doubt - SUSPICIOUS) for doubt in others)
+    strong = {signal: each for signal, each in doubts.items() if not SIGNALS[signal].weak}
+    return max(fused, fuse(strong)) if 0 < len(strong) < len(doubts) else fused  # no weak signal outdates a strong one
 
 
 def doubters(doubts: Doubts) -> list[str]:
     """The signals that add to the fused doubt."""
-    return [signal for signal, doubt in _current(doubts).items() if doubt > _SUSPICIOUS]
+    return [signal for signal, doubt in _current(doubts).items() if doubt > SUSPICIOUS]
 
 
 def _current(doubts: Doubts) -> dict[str, float]:

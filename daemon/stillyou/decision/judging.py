@@ -1,6 +1,6 @@
 """What becomes of each hop: it is evidence, it is learned, or it is accounted for as unjudged."""
 
-from stillyou.decision import alarms, learning, machine, unjudged
+from stillyou.decision import alarms, learning, machine, unjudged, weak
 from stillyou.decision.batch import Heard
 from stillyou.verifiers.signal import MACHINE, UNSCORABLE
 
@@ -41,11 +41,11 @@ def _weigh(heard: Heard) -> None:
             unjudged.discount(heard)
         if may_learn:
             learning.note_judged(heard, opinion, doubt)
-        alarms.weigh(heard, opinion, doubt, guards)
+        alarms.weigh(heard, opinion, weak.bounded(heard, doubt), guards)
     else:
         lacks_model = bool(device.user.guards(heard.signal, hop.context)) or heard.model.model.id not in hop.embeddings
         if may_learn and not lacks_model:
             learning.note_new_kind(heard)
-        if guards:
+        if guards and not weak.is_spare(heard):
             no_template = "not_first_device" if device.record.state == "enrolling" else "no_template"
             unjudged.count(heard, "model_missing" if lacks_model else no_template)

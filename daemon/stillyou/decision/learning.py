@@ -16,7 +16,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from stillyou.decision import enrolment, templates, upkeep
+from stillyou.decision import enrolment, templates, upkeep, weak
 from stillyou.decision.batch import Heard, Opinion
 from stillyou.decision.device import Device
 from stillyou.decision.evidence import CALM
@@ -30,7 +30,6 @@ RUN_PAUSE = 60.0  # what came before such a pause may be another person's
 REJECTIONS = 4  # kept for one device
 BORNE_OUT = 3  # hops
 TEACHING_PAUSE, LONGEST_TEACHING = 30.0, 1800.0
-WITNESS_WITHIN = 20.0  # seconds between the two familiar hops around a new kind of input
 
 
 def takes_on_trust(heard: Heard) -> bool:
@@ -73,13 +72,16 @@ def doubt_with_candidates(heard: Heard, opinion: Opinion) -> float:
 def note_judged(heard: Heard, opinion: Opinion, doubt: float) -> None:
     """Remember the run that an alarm would reject, and learn what the hop vouches for."""
     trail, now = heard.trail, heard.now
-    if doubt < CALM or now - trail.last > RUN_PAUSE:
+    familiar = weak.vouches(heard, opinion) and opinion.doubt < SIGNALS[heard.signal].learnable
+    if now - trail.last > RUN_PAUSE:
         trail.doubted.clear()
-    if doubt >= CALM:
-        trail.doubted = [*trail.doubted[1 - WINDOW :], heard.hop]
+    kept = WINDOW if doubt >= CALM else SIGNALS[heard.signal].lag
+    trail.doubted = [*trail.doubted, heard.hop][-kept:] if kept else []
     trail.last = now
     upkeep.tend(heard, opinion)
-    _witness(heard, opinion.familiar and opinion.doubt < SIGNALS[heard.signal].learnable)
+    _witness(heard, familiar)
+    if familiar and not SIGNALS[heard.signal].weak:
+        weak.overrule(heard.device)
 
 
 def keep_rejected(device: Device, doubters: Collection[str], now: float) -> None:
@@ -101,16 +103,18 @@ def claim(device: Device, rejection: Rejection, now: float, by: str) -> None:
 
 def note_new_kind(heard: Heard) -> None:
     """Hold a hop that no template can judge, if another signal has just known the owner."""
-    times = (time for signal, time in heard.device.familiar_at.items() if signal != heard.signal)
-    if any(heard.now - time <= WITNESS_WITHIN for time in times):
+    if weak.witnesses(heard):
         heard.trail.unwitnessed = [*heard.trail.unwitnessed[1 - WINDOW :], heard.hop]
 
 
 def _witness(heard: Heard, familiar: bool) -> None:
     """Learn the held hops of other signals if this hop and its signal's last, seconds ago, were both familiar."""
     device, now = heard.device, heard.now
-    between = familiar and now - device.familiar_at.get(heard.signal, -WEEK) <= WITNESS_WITHIN
+    between = familiar and now - device.familiar_at.get(heard.signal, -WEEK) <= SIGNALS[heard.signal].witness_within
     device.familiar_at[heard.signal] = now if familiar else -WEEK
+    for signal, cutter in device.cutters.items() if familiar and not between else ():
+        if SIGNALS[signal].weak and not device.user.guards(signal):
+            cutter.drop()  # its next, long hop must not begin with input that nobody vouched for
     for (signal, _), trail in device.trails.items():
         if trail.unwitnessed and signal != heard.signal:
             held, trail.unwitnessed = trail.unwitnessed, []
@@ -123,7 +127,10 @@ def _witness(heard: Heard, familiar: bool) -> None:
 def _being_written(heard: Heard, origin: Origin, by: str, since: float) -> Template:
     """A draft of this origin, or the template that it has become `since` then; or else a new draft."""
     for template in templates.own(heard.device, heard.signal, heard.hop.context):
-        if template.origin == origin and (not template.complete or template.created >= since):
+        begun = template.origin == "enrolled" and template.stage == "draft" and SIGNALS[heard.signal].weak
+        if (begun and origin == "witnessed") or (
+            template.origin == origin and (not template.complete or template.created >= since)
+        ):
             return template
     templates.put(
         heard.device,

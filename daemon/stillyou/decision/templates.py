@@ -87,7 +87,8 @@ def put(device: Device, template: Template, now: float) -> None:
     begins = template.complete and not (template.id in before and before[template.id].complete)
     peers = [t for t in own(device, template.signal, template.context) if t.id != template.id]
     if begins:  # the drafts of its kind are needless now, whatever their model
-        needless = [t for t in device.templates if t.context == template.context and t.stage == "draft"]
+        kind = template.signal, template.context
+        needless = [t for t in device.templates if (t.signal, t.context) == kind and t.stage == "draft"]
         before = {each.id: each for each in device.templates if each not in needless and each.id != template.succeeds}
         if not template.succeeds and device.user.guards(template.signal, template.context):
             template = replace(template, lapses=now + UNUSED)

@@ -15,6 +15,7 @@ def tend(heard: Heard, opinion: Opinion) -> None:
     trail.calm = trail.calm + 1 if opinion.doubt < CALM else 0
     if opinion.doubt >= SIGNALS[heard.signal].learnable:
         trail.unlearned.clear()
+        trail.unconfirmed.clear()
     elif opinion.model is not heard.model:
         templates.add_hop(device, trail, _successor(heard, template), heard.hop, now)
     elif template not in device.templates:  # another device's, or it has just changed
@@ -22,7 +23,9 @@ def tend(heard: Heard, opinion: Opinion) -> None:
     elif template.origin and template.lapses and template.lapses < now + templates.UNUSED - templates.DAY:
         templates.put(device, replace(template, lapses=now + templates.UNUSED), now)
     elif template.weight < heard.model.course(template.context).most:
-        templates.add_hop(device, trail, template, heard.hop, now)
+        trail.unconfirmed.append(heard.hop)
+        if len(trail.unconfirmed) > SIGNALS[heard.signal].lag:
+            templates.add_hop(device, trail, template, trail.unconfirmed.pop(0), now)
     elif opinion.familiar and trail.calm >= WINDOW:
         values = heard.model.follow(unpack(template.values), unpack(template.anchor), opinion.window.span)
         templates.put(device, replace(template, values=pack(values)), now)

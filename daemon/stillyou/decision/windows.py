@@ -36,15 +36,17 @@ Windows = Mapping[tuple[str, str], Window]  # by model id and context
 class Trail:
     """What the learning rule remembers of one context's recent hops."""
 
-    __slots__ = ("calm", "doubted", "fitting", "last", "unlearned", "unwitnessed", "writing")
+    __slots__ = ("calm", "doubted", "fitting", "last", "sitting", "unconfirmed", "unlearned", "unwitnessed", "writing")
 
     def __init__(self) -> None:
         self.last = -np.inf  # when the last hop came
         self.doubted: list[Hop] = []  # since the last that fitted the owner, or a pause
         self.fitting: list[Hop] = []  # in a row, that fitted a candidate
         self.unwitnessed: list[Hop] = []  # of a new kind of input, since another signal last knew the owner
+        self.unconfirmed: list[Hop] = []  # that will be learned if the next ones fit too
         self.unlearned: list[Hop] = []  # waiting to make a block
         self.writing: str | None = None  # the template that they are meant for
+        self.sitting = 0  # hops since the last long pause
         self.calm = 0  # hops in a row without doubt, since a template last followed them
 
 

@@ -79,7 +79,7 @@ class _Showing:
         elif record.state == "enrolling" and not by_owner:
             note = "the owner is still enrolling, so this is not judged, and may be learned as theirs"
         yield self._moment("start", detail=note)
-        judged = before = record.last_evidence
+        judged = before = self._last_judged
         for message in seat.play_decided(self.take):
             self.played += message.size
             if seat.refusal and seat.refusal.reason not in refusals:
@@ -90,15 +90,22 @@ class _Showing:
                     yield from self._events()
                     seat.log_in(learn=True)
                 yield from self._events()
-            elif record.last_evidence != judged:
+            elif self._last_judged != judged:
                 yield self._moment("score")
-            judged = record.last_evidence
+            judged = self._last_judged
             if record.state == "locked":
                 break
         if (deadline := seat.device.deadline) is not None:
             seat.wait(deadline - seat.now + 1e-3)
             yield from self._events()
         yield self._moment("end", reason=record.unscorable or "", detail=self._outcome(judged != before))
+
+    @property
+    def _last_judged(self) -> float:
+        """A weak signal moves the doubt long before it counts as evidence."""
+        record = self.seat.device.record
+        weakly = [when for signal, (_, when) in record.doubts.items() if SIGNALS[signal].weak]
+        return max([record.last_evidence or 0.0, *weakly])
 
     def _outcome(self, judged: bool) -> str:
         device = self.seat.device

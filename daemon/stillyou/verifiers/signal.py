@@ -23,15 +23,17 @@ UNSCORABLE = {  # no evidence, and reported when it goes on
     "not_prose": "the keys are digits, shortcuts, editor commands or a game's, which cannot be scored",
     "broken_motion": "motion has too many gaps to be scored, or times that do not run on",
     "no_accelerometer": "motion arrives without the accelerometer",
+    "scripted": "a program moves the pointer",
+    "no_movement": "the pointer's position never changes, as under pointer lock",
 }
 
 
 @dataclass(slots=True)
 class Hop:
-    """One unit of evidence: about 25 keys, or 2.56 s of motion."""
+    """One unit of evidence: about 25 keys, 2.56 s of motion, or 10 s of pointer use."""
 
     context: str  # which templates judge it: "keyboard", "touch", "walking", ...
-    size: int  # keys in it; 1 for motion
+    size: int  # keys in it; 1 for motion; seconds for the pointer
     samples: Any = None  # raw input, dropped once it is embedded
     weight: float = 1.0  # its worth, from 0 (never embedded, scored or learned) to 1
     flags: tuple[str, ...] = ()

@@ -26,6 +26,11 @@ class SignalSpec(NamedTuple):
     learnable: float
     report_after: int  # this much input that cannot be judged is reported, in the unit of `Hop.size`
     app_topics: tuple[str, ...] = ()  # those of the topics that come from apps which cannot answer a challenge
+    weak: bool = False  # it needs minutes to tell people apart; decision/weak.py says what follows
+    # Hops that doubt takes to rise after a change of hands. So many must follow one before it is added to a template,
+    # and so many before the first doubtful one belong to a rejected run.
+    lag: int = 0
+    witness_within: float = 20.0  # seconds between its two familiar hops, for a new kind of input to be learned there
 
 
 SIGNALS: dict[str, SignalSpec] = {
@@ -38,7 +43,16 @@ SIGNALS: dict[str, SignalSpec] = {
         report_after=120,
         app_topics=("sensor-logger",),
     ),
-    "pointer": SignalSpec("pointer", PointerSignal, {"pointer": Pointer}, learnable=0.4, report_after=300),
+    "pointer": SignalSpec(
+        "pointer",
+        PointerSignal,
+        {"pointer": Pointer},
+        learnable=0.8,
+        report_after=300,
+        weak=True,
+        lag=12,
+        witness_within=60.0,
+    ),
 }
 
 SIGNAL_OF = {topic: name for name, spec in SIGNALS.items() for topic in spec.topics}

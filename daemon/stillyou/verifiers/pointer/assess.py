@@ -9,7 +9,18 @@ from stillyou.messages.pointer import MOVE
 from stillyou.verifiers.pointer import trace
 from stillyou.verifiers.pointer.cutter import KIND, PAUSE_MS, SCRIPTED, T, join, thinned
 from stillyou.verifiers.pointer.replay import fingerprints
-from stillyou.verifiers.pointer.trace import AFTER, AT, BEFORE, FRAME_MS, HELD, STEADY_MS, STEADY_SHARE, Path, Trace
+from stillyou.verifiers.pointer.trace import (
+    ABSENCE_MS,
+    AFTER,
+    AT,
+    BEFORE,
+    FRAME_MS,
+    HELD,
+    STEADY_MS,
+    STEADY_SHARE,
+    Path,
+    Trace,
+)
 from stillyou.verifiers.signal import REPLAYED, Hop
 
 TRAITS = ("pointer_speed", "click_ms")  # pixels a second while it moves, and how long a button is held
@@ -21,7 +32,9 @@ IDLE, NO_MOVEMENT = "idle", "no_movement"
 _FAULTS = (NO_MOVEMENT, IDLE, SCRIPTED)  # the first that applies names the hop
 
 STRIDE = 5  # frames in a stride, the tenth of a second over which movement is measured here
-LEAST_STRIDES, FULL_STRIDES = 3, 16  # with movement, for a hop to count at all, and in full
+LEAST_STRIDES, FULL_STRIDES = 4, 25  # with movement, for a hop to count at all, and in full
+LEAST_STEPS = 6  # that follow another at once, as in a stroke
+LEAST_VARIETY = 0.6  # the standard deviation of a hop's log speed; one hop of a hand in 500 has less
 LEAST_PIXELS = 30  # that a hop must span; a jiggler's nudges and a knock on the desk span less
 
 
@@ -41,9 +54,10 @@ def assess(hops: Sequence[Hop], hop_ms: int) -> None:
     ways = trace.without_jumps(events, np.array([hop.context == TOUCH for hop in hops])[hop_of])
     paths = trace.paths(events[T], ways, np.arange(count, dtype=float) * spacing, hop_ms)
     moves = own & (events[KIND] == MOVE)
-    soon = np.diff(events[T], prepend=-np.inf) < STEADY_MS
-    reported, moved, steadily = (
-        np.bincount(hop_of, each, count) for each in (moves, moves & (ways != 0), moves & (ways != 0) & soon)
+    gaps, steps = np.diff(events[T], prepend=-np.inf), moves & (ways != 0)
+    reported, moved, onward, steadily = (
+        np.bincount(hop_of, each, count)
+        for each in (moves, steps, steps & (gaps < ABSENCE_MS), steps & (gaps < STEADY_MS))
     )
 
     clicks = trace.clicks(events, ways)
@@ -52,7 +66,7 @@ def assess(hops: Sequence[Hop], hop_ms: int) -> None:
     clicks, bounds = clicks[inside], clicked_in[inside].searchsorted(np.arange(count + 1))
 
     weights, speeds, idle, scripted = _measure(paths)
-    faults = np.stack([(moved == 0) & (reported >= 30), idle, scripted])  # a locked pointer reports, but stays put
+    faults = np.stack([(moved == 0) & (reported >= 60), idle | (onward < LEAST_STEPS), scripted])
     summaries = np.column_stack([speeds, _usual_holds(clicks[:, HELD], bounds)])
     found = (
         np.where(faults.any(0), faults.argmax(0), -1).tolist(),
@@ -95,6 +109,8 @@ def _measure(paths: Path) -> tuple[NDArray[np.floating], NDArray[np.floating], N
     bend = np.maximum(*(np.abs((strides[:, at] * chord.conj()).imag) for at in (slice(-2), slice(2, None))))
     straight = bend < 0.9 * np.abs(chord)
     ruled = (brisk & (even | straight)).sum(1)
-    scripted = (ruled >= 4) & (ruled >= 0.75 * brisk.sum(1))
+    logs = np.log(lengths + 1) * (lengths > 1)
+    variance = np.square(logs).sum(1) / np.maximum(moving, 1) - np.square(logs.sum(1) / np.maximum(moving, 1))
+    scripted = (ruled >= 0.6 * np.maximum(brisk.sum(1), 8)) | (variance < LEAST_VARIETY**2)
     speeds = lengths.sum(1) / np.maximum(moving, 1) * (1000 / (STRIDE * FRAME_MS))
     return np.minimum(moving / FULL_STRIDES, 1), speeds, idle, scripted

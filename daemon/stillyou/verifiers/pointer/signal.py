@@ -6,6 +6,7 @@ from itertools import accumulate
 import numpy as np
 
 from stillyou.verifiers.model import Model
+from stillyou.verifiers.pointer import template
 from stillyou.verifiers.pointer.assess import TOUCH, TRAITS, assess
 from stillyou.verifiers.pointer.cutter import PointerCutter
 from stillyou.verifiers.pointer.scoring import Gallery, Scorer
@@ -13,23 +14,23 @@ from stillyou.verifiers.pointer.settings import Settings
 from stillyou.verifiers.pointer.views import VIEWS, moments
 from stillyou.verifiers.signal import WINDOW, Course, Floats, Hop, Span, Verdict
 
-COURSE = Course(enrol=72, most=240)
 # There were no swipes to train or calibrate on. They can add to the doubt of typing, and never alarm alone.
-TOUCH_COURSE, TOUCH_CEILING = COURSE._replace(guards=False), 0.69
-RECENT = 4  # hops that must fit by themselves too, for a window to be familiar
-FAMILIAR = 0.3  # doubt
+TOUCH_CEILING = 0.69
+MATURE = 0.7  # a template that is excused more than this finds nobody familiar
 
-_LAST = np.array([np.arange(WINDOW) >= WINDOW - length for length in (WINDOW, RECENT)], np.float32)
-_EMBEDDED_AT_ONCE = 16  # more would leave the processor's cache
+_EMBEDDED_AT_ONCE = 8  # more would leave the processor's cache
 
 
 class PointerSignal:
     traits: tuple[str, ...] = TRAITS
+    absorb, follow = staticmethod(template.absorb), staticmethod(template.follow)
 
     def __init__(self, model: Model) -> None:
         self.model, self.settings, self._encoder = model, model.settings(Settings), model.graph("encoder.onnx")
         self.scorer = Scorer(self.settings)
-        self.width, self.absorb, self.follow = self.scorer.width, self.scorer.absorb, self.scorer.follow
+        self.width = self.scorer.width
+        self._last = np.array([np.arange(WINDOW) >= WINDOW - hops for hops in self.settings.spans], np.float32)
+        self._lenience, self._youth = np.array(self.settings.lenience).T, np.array(self.settings.youth).T
 
     def cutter(self) -> PointerCutter:
         return PointerCutter(self.settings.hop_ms)
@@ -49,26 +50,27 @@ class PointerSignal:
         return embeddings
 
     def course(self, context: str) -> Course:
-        return TOUCH_COURSE if context == TOUCH else COURSE
+        return Course(self.settings.enrol, self.settings.most, guards=context != TOUCH)
 
-    def gallery(self, context: str, templates: Sequence[Floats]) -> tuple[Gallery, float]:
-        ceiling = TOUCH_CEILING if context == TOUCH else np.inf
-        return self.scorer.gallery(np.stack(templates), self.settings.drift), ceiling
+    def gallery(self, context: str, templates: Sequence[Floats]) -> tuple[Gallery, str]:
+        return self.scorer.gallery(templates), context
 
-    def judge(self, galleries: Sequence[tuple[Gallery, float]], spans: Sequence[Span]) -> list[Verdict]:
-        """The whole window is held against the template that suits it best. Fewer hops raise less doubt."""
-        counts = [len(gallery.means) for gallery, _ in galleries]
-        rows = Gallery(*(np.concatenate(parts)[:, None] for parts in zip(*(g for g, _ in galleries), strict=True)))
-        present = np.array([span.weights for span in spans]) > 0
-        sums = (_LAST * present[:, None]) @ np.array([span.embeddings for span in spans])
-        suspicions = self.scorer.suspicion(rows, sums.repeat(counts, 0))
-        doubts = ((suspicions - self.settings.usual) / (self.settings.alarm - self.settings.usual)).tolist()
+    def judge(self, galleries: Sequence[tuple[Gallery, str]], spans: Sequence[Span]) -> list[Verdict]:
+        """The most doubtful span decides, against the template that suits the hops best."""
+        settings, counts = self.settings, [len(gallery.means) for gallery, _ in galleries]
+        rows = Gallery(*map(np.concatenate, zip(*(gallery for gallery, _ in galleries), strict=True)))
+        pooled = self._last * (np.array([span.weights for span in spans]) > 0)[:, None]
+        sums, hops = pooled @ np.array([span.embeddings for span in spans]), pooled.sum(2)
+        suspicions, shown = self.scorer.suspicion(rows, sums.repeat(counts, 0))
+        youth = np.interp(rows.weights.max((1, 2)), *self._youth)
+        worst = ((suspicions - np.interp(hops, *self._lenience).repeat(counts, 0)).max(1) - youth).tolist()
+        sure = (shown.all(1) & (youth < MATURE)).tolist()
         verdicts = []
-        for (_, ceiling), end, count, hops in zip(
-            galleries, accumulate(counts), counts, present.sum(1).tolist(), strict=True
-        ):
-            own = doubts[end - count : end]
-            whole, recent = best = min(own)
-            familiar = hops == WINDOW and max(whole, recent) < FAMILIAR and ceiling > 1
-            verdicts.append(Verdict(min(whole * (hops / WINDOW) ** 0.5, ceiling), own.index(best), familiar))
+        for (_, context), end, count, present in zip(galleries, accumulate(counts), counts, hops[:, -1], strict=True):
+            own = worst[end - count : end]
+            best = own.index(suspicion := min(own))
+            doubt = (suspicion - settings.calm) / (settings.alarm - settings.calm)
+            familiar = present == WINDOW and suspicion < settings.familiar and sure[end - count + best]
+            touch = context == TOUCH
+            verdicts.append(Verdict(min(doubt, TOUCH_CEILING) if touch else doubt, best, bool(familiar) and not touch))
         return verdicts

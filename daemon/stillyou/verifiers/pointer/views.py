@@ -50,16 +50,19 @@ def _glide(paths: Path, steady: NDArray[np.bool_]) -> Moments:
     changes = np.stack([accelerations[1], jerks[1], jerks[1] - jerks[0]]) * (heading.conj() * (1 / (speed + 0.5)))
     parts = np.concatenate([changes.real, changes.imag])
     sizes = np.log(np.abs(parts) + 0.02)
-    signed = np.copysign(np.log(np.abs(parts) * 12 + 1), parts)
-    return Moments(np.concatenate([_course(speed, heading), _shape(ways), signed, sizes]), hop_of)
+    return Moments(np.concatenate([_course(speed, heading), _shape(ways), _signed_log(parts * 12), sizes]), hop_of)
 
 
 def _stroke(paths: Path) -> Moments:
     """The shape of a whole stroke, in steps so long that even nine events a second show it."""
-    hop_of, frame = _moving(paths, every=5, reach=3, speed=0.15)
+    hop_of, frame = _moving(paths, every=5, reach=3, speed=0.05)
     ways = _velocities(paths, hop_of, frame, _STROKE)
     speed = np.abs(ways[4])
-    return Moments(np.concatenate([_course(speed, ways[4] * (1 / speed)), _shape(ways)]), hop_of)
+    heading = ways[4] * (1 / speed)
+    # The steps before and after, along this one and across it, as shares of its speed.
+    others = np.delete(ways, 4, axis=0) * (heading.conj() * (1 / (speed + 0.3)))
+    parts = _signed_log(others.real * 4), _signed_log(others.imag * 10), np.log(np.abs(others) + 0.02)
+    return Moments(np.concatenate([_course(speed, heading), *parts]), hop_of)
 
 
 def _approach(paths: Path, clicks: Floats, hop_of: Indices) -> Moments:
@@ -104,7 +107,11 @@ def _shape(ways: Path) -> Floats:
     speeds = np.abs(ways)
     units = ways * (1 / (speeds + 0.5))
     turns = (units[1:] * units[:-1].conj()).imag
-    return np.concatenate([np.diff(np.log(speeds + 0.3), axis=0), np.copysign(np.log(np.abs(turns) * 6 + 1), turns)])
+    return np.concatenate([np.diff(np.log(speeds + 0.3), axis=0), _signed_log(turns * 6)])
+
+
+def _signed_log(values: Floats) -> Floats:
+    return np.asarray(np.copysign(np.log(np.abs(values) + 1), values))
 
 
 def _log_ms(times: Floats) -> Floats:

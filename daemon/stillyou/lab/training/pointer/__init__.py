@@ -1,44 +1,62 @@
 """`stillyou train pointer`: fit the encoder, and measure it on people whom it has not seen."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from stillyou.lab.metrics import Figures, Trial, error_rates
 from stillyou.lab.progress import on_stderr
 from stillyou.lab.recordings.cells import refuse
-from stillyou.lab.recordings.payloads import seconds_of_use
-from stillyou.lab.training.pointer import corpus
+from stillyou.lab.training.pointer import corpus, trials
 from stillyou.lab.training.pointer.encoder import Layer, Person, Projection, to_onnx
 from stillyou.messages.pointer import Events
 from stillyou.verifiers import pointer
-from stillyou.verifiers.model import SETTINGS, Model
+from stillyou.verifiers.model import Model
 from stillyou.verifiers.pointer.settings import Settings, View
 
-HOP_MS = 5000
-COPIES = 6  # of each recording, as from other machines; the last two are over a remote desktop
+HOP_MS = 10_000
 FOLDS, FEWEST_PEOPLE = 3, 9
-ENROL_SECONDS, SAMPLE_SECONDS = 480, 15
 
 
 class Recipe(NamedTuple):
     units: int
     size: int
-    copies: tuple[int, ...]  # what these copies change is learned as no part of the person
-    counts: tuple[float, float, float]  # see `View`
+    changes: tuple[str, ...]  # of `corpus.CHANGES`
 
 
-# The card says how the counts and the thresholds were chosen.
 RECIPES = {
-    "glide": Recipe(256, 192, (0, 1, 2, 3), (1.0, 10.0, 0.0)),
-    "stroke": Recipe(96, 48, (0, 1, 4, 5), (0.15, 10.0, 0.5)),
-    "approach": Recipe(64, 32, (0, 1, 4, 5), (0.7, 10.0, 1.0)),
-    "click": Recipe(48, 24, (4,), (1.0, 1.0, 1.0)),
+    "glide": Recipe(512, 224, ("smaller", "larger")),
+    "stroke": Recipe(320, 128, ("larger", "hurried", "remote")),
+    "approach": Recipe(128, 48, ("smaller", "larger", "remote")),
+    "click": Recipe(192, 64, ("remote",)),
 }
-THRESHOLDS = {"drift": 0.15, "usual": -4.0, "alarm": 1.0}
+# The card says how these were chosen.
+SETTINGS = Settings(
+    format="pointer-1",
+    hop_ms=HOP_MS,
+    noise=0.4,
+    shrinkage=0.04,
+    z_norm=0.3,
+    least_weight=1.5,
+    spans=(4, 8, 16),
+    lenience=((1, 4.0), (2, 2.8), (4, 1.5), (8, 0.6), (16, 0.0)),
+    youth=((2, 3.3), (8, 2.4), (16, 1.5), (24, 1.0), (48, 0.0), (360, -0.3)),
+    calm=0.5,
+    alarm=3.9,
+    familiar=1.0,
+    enrol=48,
+    most=360,
+    views={
+        "glide": View(usual=-2.26, range=0.63, in_doubt=1.0, distance_in_score=40, ratio_in_score=1.0),
+        "stroke": View(usual=-2.15, range=0.45, in_doubt=1.0, distance_in_score=12, ratio_in_score=0.3),
+        "approach": View(usual=-2.54, range=0.76, in_doubt=0.6, distance_in_score=6, ratio_in_score=0.5),
+        "click": View(usual=-2.40, range=0.61, in_doubt=0.6, distance_in_score=8, ratio_in_score=1.2),
+    },
+)
 
 
 def train(table: pd.DataFrame, seed: int = 0) -> tuple[Model, Figures]:
@@ -48,12 +66,12 @@ def train(table: pd.DataFrame, seed: int = 0) -> tuple[Model, Figures]:
     if len(people) < FEWEST_PEOPLE:
         raise refuse(f"training needs pointer movement of {FEWEST_PEOPLE} people or more; found {len(people)}")
     layers = _layers([run for recordings in people for run in corpus.runs(recordings, HOP_MS)], rng)
-    known = [_summary(recordings, layers, rng) for recordings in on_stderr(people, "Training pointer")]
-    trials: list[Trial] = []
+    known = [_summary(recordings, layers) for recordings in on_stderr(people, "Training pointer")]
+    tried: list[Trial] = []
     for fold in range(FOLDS):
         model = _fit(layers, [person for n, person in enumerate(known) if n % FOLDS != fold])
-        trials += _trials(model, people[fold::FOLDS])
-    return _fit(layers, known), {"people": len(people)} | (error_rates(trials, "s15_") if trials else {})
+        tried += trials.of(pointer.load(model), people[fold::FOLDS], seconds=15)
+    return _fit(layers, known), {"people": len(people)} | (error_rates(tried, "s15_") if tried else {})
 
 
 def _layers(runs: Sequence[corpus.Run], rng: np.random.Generator) -> list[Layer]:
@@ -70,13 +88,15 @@ def _too_few(view: str) -> Exception:
     return refuse(f"too few people show the {view} view: training needs 40 events a second, presses and releases")
 
 
-def _summary(recordings: list[Events], layers: Sequence[Layer], rng: np.random.Generator) -> list[Person | None]:
+def _summary(recordings: list[Events], layers: Sequence[Layer]) -> list[Person | None]:
     """One person, in each view."""
-    copies = [[corpus.on_another_machine(each, rng, n >= COPIES - 2) for each in recordings] for n in range(COPIES)]
-    *changed, recorded = (list(corpus.runs(copy, HOP_MS)) for copy in [*copies, recordings])
+    recorded = list(corpus.runs(recordings, HOP_MS))
+    changed = {
+        name: list(corpus.runs(list(map(change, recordings)), HOP_MS)) for name, change in corpus.CHANGES.items()
+    }
     summary = []
     for view, (layer, recipe) in enumerate(zip(layers, RECIPES.values(), strict=True)):
-        runs = recorded + [run for n in recipe.copies for run in changed[n]]
+        runs = recorded + [run for name in recipe.changes for run in changed[name]]
         summary.append(Person.of([layer.pool(run.views[view], run.hops) for run in runs]))
     return summary
 
@@ -89,34 +109,7 @@ def _fit(layers: Sequence[Layer], known: Sequence[list[Person | None]]) -> Model
         projection = Projection.fit(people, recipe.size)
         encoders[name], views[name] = (
             (layers[view], projection),
-            View(projection.spread.round(4).tolist(), *recipe.counts),
+            replace(SETTINGS.views[name], spread=tuple(projection.spread.round(4).tolist())),
         )
-    settings = Settings("pointer-1", HOP_MS, views, **THRESHOLDS)
-    return Model({"encoder.onnx": to_onnx(encoders), SETTINGS: msgspec.json.encode(settings) + b"\n"}, "training")
-
-
-def _trials(model: Model, people: Sequence[list[Events]]) -> list[Trial]:
-    """A person's first minutes enrol, but never their last recording. Everyone's later samples are then scored."""
-    verifier, profiles, later = pointer.load(model), [], []
-    for recordings in people:
-        samples = [list(_samples(events)) for events in recordings]
-        spans = verifier.encode([sample for recording in samples for sample in recording])
-        enrolled = min(ENROL_SECONDS // SAMPLE_SECONDS, len(spans) - len(samples[-1]) or len(spans))
-        if spans[enrolled:] and any(len(span.weights) for span in spans[:enrolled]):
-            profiles.append(verifier.enroll(spans[:enrolled]))
-            later.append(spans[enrolled:][:40])
-    return [
-        (
-            verifier.score(profile, own),
-            verifier.score(profile, [s for its in later if its is not own for s in its[:10]]),
-        )
-        for profile, own in zip(profiles, later, strict=True)
-        if len(later) > 1
-    ]
-
-
-def _samples(events: Events) -> Iterator[dict[str, np.ndarray]]:
-    """Whole pieces of `SAMPLE_SECONDS` of use, as payloads."""
-    starts = np.flatnonzero(np.diff(seconds_of_use(events[0]) // SAMPLE_SECONDS)) + 1
-    for t, x, y, kind, button in np.split(events, starts, axis=1)[:-1]:
-        yield {"t": t, "x": x, "y": y, "kind": kind.astype(int), "button": button.astype(int)}
+    settings = msgspec.json.encode(replace(SETTINGS, views=views))
+    return Model({"encoder.onnx": to_onnx(encoders), "model.json": settings + b"\n"}, "training")

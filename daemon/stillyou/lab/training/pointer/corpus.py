@@ -1,6 +1,7 @@
 """Recordings as training sees them: each person's hops, as they were and as other machines would have reported them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ from stillyou.verifiers.pointer.assess import assess
 from stillyou.verifiers.pointer.cutter import KIND, PointerCutter, T, X, Y
 from stillyou.verifiers.pointer.views import Moments, moments
 
-GAIN, TEMPO, TILT = 0.3, 0.1, 0.05  # standard deviations: of the log of gain and of tempo, and in radians
 REMOTE_MS, REMOTE_CLOCK_MS = 110, 15.6  # a remote desktop's reports, and the clock that stamps them
 
 
@@ -31,19 +31,37 @@ def people(table: pd.DataFrame) -> list[list[Events]]:
     ]
 
 
-def on_another_machine(events: Events, rng: np.random.Generator, remote: bool) -> Events:
-    """With another gain, as from another mouse or screen; a little tilted, and a little faster or slower."""
+def with_gain(events: Events, gain: float) -> Events:
+    """As from another mouse, or on another screen."""
     changed = events.copy()
-    places = (events[X] + 1j * events[Y]) * np.exp(rng.normal(0, GAIN) + 1j * rng.normal(0, TILT))
-    changed[X], changed[Y] = places.real.round(), places.imag.round()
-    changed[T] *= np.exp(rng.normal(0, TEMPO))
-    return over_remote_desktop(changed) if remote else changed
+    changed[X], changed[Y] = (events[X] * gain).round(), (events[Y] * gain).round()
+    return changed
+
+
+def at_tempo(events: Events, tempo: float) -> Events:
+    changed = events.copy()
+    changed[T] /= tempo
+    return changed
 
 
 def over_remote_desktop(events: Events) -> Events:
-    reported = events[:, (events[KIND] != MOVE) | (np.diff(events[T] // REMOTE_MS, append=np.inf) > 0)]
+    """A move is reported now and then, and the latest one again with each press and release."""
+    buttons, due = events[KIND] != MOVE, np.diff(events[T] // REMOTE_MS, append=np.inf) > 0
+    flushed = np.append(buttons[1:], False) & ~buttons & ~due
+    reported = events.copy()
+    reported[T, flushed] = events[T, np.flatnonzero(flushed) + 1]
+    reported = reported[:, buttons | due | flushed]
     reported[T] = (reported[T] / REMOTE_CLOCK_MS).round() * REMOTE_CLOCK_MS
     return reported
+
+
+# What a view must not take for another person.
+CHANGES: dict[str, Callable[[Events], Events]] = {
+    "smaller": partial(with_gain, gain=0.75),
+    "larger": partial(with_gain, gain=1.33),
+    "hurried": partial(at_tempo, tempo=1.1),
+    "remote": over_remote_desktop,
+}
 
 
 def runs(recordings: list[Events], hop_ms: int) -> Iterator[Run]:

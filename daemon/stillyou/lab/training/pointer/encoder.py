@@ -14,16 +14,15 @@ from stillyou.verifiers.pointer.views import Moments
 Array = NDArray[np.floating]
 
 INPUTS_EACH = 3  # that a unit of the random layer reads
-HALF_WEIGHT = 0.45  # a hop with this share of the usual count of moments weighs a half, and none weighs more than 1
-TOGETHER = 3  # hops that are pooled to measure one person's scatter, since neighbours are alike
-RIDGE = 0.002
-LEAST_SPREAD = 0.2  # is added: a few dozen people cannot show every way in which people differ
+TOGETHER = 2  # hops that are pooled to measure one person's scatter, since neighbours are alike
+RIDGE = 0.02
+LEAST_SPREAD = 0.08  # is added: a few dozen people cannot show every way in which people differ
 
 
 class Layer(NamedTuple):
     weights: Array
     biases: Array
-    half: float  # the count of moments at which a hop weighs a half
+    usual: float  # the count of moments at which a hop weighs 1; none weighs more than 2
 
     @classmethod
     def draw(cls, columns: Array, hops: int, units: int, rng: np.random.Generator) -> "Layer":
@@ -32,14 +31,15 @@ class Layer(NamedTuple):
         weights = rng.normal(size=shape) * (rng.random(shape).argsort(0) < INPUTS_EACH)
         weights /= np.linalg.norm(weights, axis=0) * np.maximum(columns.std(1), 0.01)[:, None]
         biases = rng.normal(0, 0.8, units) - columns.mean(1) @ weights
-        return cls(weights.astype(np.float32), biases.astype(np.float32), HALF_WEIGHT * columns.shape[1] / hops)
+        return cls(weights.astype(np.float32), biases.astype(np.float32), columns.shape[1] / hops)
 
     def pool(self, moments: Moments, hops: int) -> tuple[Array, Array]:
         """Each hop's mean of every unit times the hop's weight, and that weight."""
         counts, sums = np.bincount(moments.hop_of, minlength=hops), np.zeros((hops, len(self.biases)))
         units = np.maximum(moments.columns.T @ self.weights + self.biases, 0)
         sums[counts > 0] = np.add.reduceat(units, (counts.cumsum() - counts)[counts > 0])
-        return sums / (counts + self.half)[:, None], counts / (counts + self.half)
+        damped = (counts + self.usual) / 2
+        return sums / damped[:, None], counts / damped
 
 
 class Person(NamedTuple):
@@ -77,7 +77,7 @@ class Projection(NamedTuple):
         between = np.cov(means.T)
         kept = np.linalg.eigh(within + between)[1][:, -size:]
         spread, axes = eigh(kept.T @ between @ kept, kept.T @ within @ kept)
-        return cls(means.mean(0), kept @ axes, np.maximum(spread, 0) + LEAST_SPREAD / (TOGETHER * 2 / 3))
+        return cls(means.mean(0), kept @ axes, np.maximum(spread, 0) + LEAST_SPREAD)
 
 
 def to_onnx(views: Mapping[str, tuple[Layer, Projection]]) -> bytes:
@@ -87,7 +87,7 @@ def to_onnx(views: Mapping[str, tuple[Layer, Projection]]) -> bytes:
         learned = {
             "weights": layer.weights,
             "biases": layer.biases,
-            "half": np.array(layer.half),
+            "usual": np.array(layer.usual),
             "matrix": projection.matrix,
             "centre": (projection.centre @ projection.matrix)[None],
         }
@@ -103,7 +103,7 @@ def to_onnx(views: Mapping[str, tuple[Layer, Projection]]) -> bytes:
             ("ReduceSum", "@_hops rows", "@_count"),
             ("Mul", "@_count @_centre", "@_offset"),
             ("Sub", "@_projected @_offset", "@_centred"),
-            ("Add", "@_count @_half", "@_damped"),
+            ("Mean", "@_count @_usual", "@_damped"),
             ("Div", "@_centred @_damped", "@_sum"),
             ("Div", "@_count @_damped", "@_weight"),
         ]
