@@ -1,5 +1,6 @@
 """A person at a page in Chromium: keys, taps and strokes with their own times, and a passkey."""
 
+import asyncio
 import time
 from functools import cache
 
@@ -57,6 +58,21 @@ def press(page, rows, wait=True, start=None):
         time.sleep(wait * max(0, start + moment / 1000 - time.time()))
         event = {"type": kind, "code": code, "key": text or code, "text": text, "timestamp": start + moment / 1000}
         devtools.send("Input.dispatchKeyEvent", event)
+
+
+def point(page, message, start):
+    """Real mouse events from a message of `in/pointer`, all at once, stamped with its times from `start`."""
+    devtools, events = devtools_of(page), []
+    for t, x, y, kind in zip(*(message[name] for name in ("t", "x", "y", "kind")), strict=True):
+        event = {"type": ("mouseMoved", "mousePressed", "mouseReleased")[kind], "button": "left" if kind else "none"}
+        events.append(event | {"x": x, "y": y, "timestamp": start + t / 1000})
+
+    async def together():  # one by one, each would wait for a frame
+        await asyncio.gather(
+            *(devtools._impl_obj.send("Input.dispatchMouseEvent", timeout=None, params=event) for event in events)
+        )
+
+    devtools._sync(together())
 
 
 def rows_of(message):

@@ -81,6 +81,8 @@ export interface Options {
   passkeys?: boolean;
   keys?: boolean;
   motion?: boolean;
+  /** Also capture the mouse and swipes. It is off unless you turn it on, as it is further personal data. */
+  pointer?: boolean;
   /** The daemon, if this module is served from elsewhere. */
   url?: string;
   /** At the start, on each change, and after an outage. */

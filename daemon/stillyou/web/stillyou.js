@@ -5,14 +5,16 @@ import { challengeDialog } from "./client/dialog.js";
 import { captureKeys } from "./client/keys.js";
 import { captureMotion } from "./client/motion.js";
 import { outbox } from "./client/outbox.js";
+import { capturePointer } from "./client/pointer.js";
 import { rememberPasswords } from "./client/privacy.js";
 import { follow } from "./client/updates.js";
 
 const SEND_EVERY = 1000; // ms
 const ANSWER_PATIENCE = 40_000; // a photo may be slow to send and to check
 
-// For each kind of input, what starts its capture. An option of the same name turns it off.
-const CAPTURES = { keys: captureKeys, motion: captureMotion };
+// For each kind of input, what starts its capture. An option of the same name turns it on or off.
+const CAPTURES = { keys: captureKeys, motion: captureMotion, pointer: capturePointer };
+const ON_BY_DEFAULT = ["keys", "motion"];
 
 /** Start guarding this page. `token` is an async function that gives `{ name, token }`; it is called again as needed. */
 export function watch({ token, url = new URL(import.meta.url).origin, dialog, passkeys = dialog, ...options }) {
@@ -59,7 +61,7 @@ export function watch({ token, url = new URL(import.meta.url).origin, dialog, pa
   });
 
   rememberPasswords(on, signal);
-  const wanted = Object.entries(CAPTURES).filter(([kind]) => options[kind] ?? true);
+  const wanted = Object.entries(CAPTURES).filter(([kind]) => options[kind] ?? ON_BY_DEFAULT.includes(kind));
   const sources = new Map(wanted.map(([kind, capture]) => [kind, capture(on, guard)]));
   const input = outbox(connection, sources, {
     signal,

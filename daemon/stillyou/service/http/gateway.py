@@ -21,7 +21,7 @@ Kind = Literal[KINDS]  # type: ignore[valid-type]
 
 # What each token may send. A password may send anything; a page must not pause its own guard or vouch for itself.
 SENDS = {
-    "device": ("keys", "motion", "answer", "claim", "status"),
+    "device": ("keys", "motion", "pointer", "answer", "claim", "status"),
     "answer": ("answer", "claim"),
     "phone": ("sensor-logger", "motion"),
 }

@@ -2,6 +2,7 @@
 
 const SECRET_USE = /\b(current-password|new-password|one-time-code|username|cc-[a-z-]+)\b/i;
 const SEARCH_OR_MARKED = "[type=search], [role=searchbox], [data-stillyou]";
+const [KEYPAD_LETTERS, KEYPAD_TEXT] = [80, 2000]; // characters at most: without white space, and with it
 
 const wasPassword = new WeakSet(); // "show password" makes a text field of it
 
@@ -30,6 +31,7 @@ function isSecret(node) {
   const element = node instanceof Element ? node : node.parentElement;
   return (
     isPrivate(node) ||
+    element.type === "password" ||
     wasPassword.has(element) ||
     SECRET_USE.test(element.getAttribute("autocomplete")) ||
     (getComputedStyle(element).webkitTextSecurity || "none") !== "none"
@@ -65,4 +67,22 @@ export function mayBeEnteringSecret() {
   const element = focused();
   if (!element || takesProse(element)) return false;
   return isPrivate(element) || !element.matches("body, main, a, button, summary, video");
+}
+
+/** Whether an element is, or is part of, something that shows the ten digits and little else. */
+function inKeypad(element) {
+  for (let node = element; node?.textContent?.length < KEYPAD_TEXT; node = node.parentNode ?? node.host) {
+    const text = node.textContent.replace(/\s/g, "");
+    if (text.length < KEYPAD_LETTERS && new Set(text.match(/\d/g)).size === 10) return true;
+  }
+  return false;
+}
+
+let pointedAt = { element: null, keypad: false }; // reading a page's text at each move would be slow
+
+/** Whether a position over this node could give a secret away, as it does on a PIN pad or an on-screen keyboard. */
+export function mayPointAtSecret(element) {
+  if (!(element instanceof Element)) return true;
+  if (pointedAt.element !== element) pointedAt = { element, keypad: inKeypad(element) };
+  return pointedAt.keypad || [element, focused()].some((each) => each && isSecret(each));
 }

@@ -46,6 +46,9 @@ const text = h("textarea", {
   onkeydown: (event) => void (event.key.length === 1 && startGuarding()),
   oninput: advance,
 });
+const clicking = h("input", { type: "checkbox", onchange: withPointer });
+const target = h("button.target", { type: "button", "aria-label": "Click me", onclick: moveTarget });
+const lawn = h("div.lawn", { hidden: true }, target);
 let [line, device, methods, alarmView] = [0, UNMADE, [], {}];
 let scene, guard;
 
@@ -54,6 +57,18 @@ function advance() {
   if (!/\s$/.test(text.value)) return;
   prompt.textContent = LINES[(line = (line + 1) % LINES.length)];
   text.value = "";
+}
+
+/** The pointer is captured only once it is asked for, as on a site. */
+function withPointer() {
+  lawn.hidden = !clicking.checked;
+  guard?.stop();
+  guard = undefined;
+  startGuarding();
+}
+
+function moveTarget() {
+  Object.assign(target.style, { left: percent(0.9 * Math.random()), top: percent(0.8 * Math.random()) });
 }
 
 const advice = (title, ...words) => [h("h2", title), words.map((part) => h("p.muted", part))];
@@ -81,6 +96,7 @@ const SCENES = {
       "Type until the bar is full",
       "Copy the lines, or write whatever you like. It takes two to four minutes.",
       "Type as you always do, slips and all. stillyou learns your rhythm, and keeps none of your words.",
+      "The pointer can enrol you too, but it takes about eight minutes, and is slower to notice a stranger.",
     ),
   offering: () => void attempt("The set-up could not be opened", offerMethods),
   trusted: () => [
@@ -169,12 +185,13 @@ function beginAnew() {
   location.reload();
 }
 
-/** The device is made by the first key. Once it has been erased, no token may bring it back. */
+/** The device is made by the first key, or by asking for the pointer. Once it has been erased, no token may bring it back. */
 function startGuarding() {
   if (guard) return;
   guard = watch({
     token: () => session.call("POST", `devices/${name}/tokens`, device === UNMADE ? { user: name } : {}),
     motion: false,
+    pointer: clicking.checked,
     passkeys: passkeysWork,
     onstate(state) {
       view.onstate(state);
@@ -190,9 +207,10 @@ const startOver = () =>
   dialog("Start over?", h("p.muted", `This erases ${name}, with all that it has learned.`), {
     action: "Erase and start over",
     look: "danger",
-    act: () => session.call("DELETE", `devices/${name}`).then(beginAnew),
+    act: () => session.call("DELETE", `users/${name}`).then(beginAnew),
   });
 
+const pointing = h("label.row", clicking, "Use the pointer too, and chase a dot with it");
 const unlocking = button("Unlock as the operator", unlock);
 fill(side, stage, unlocking);
 fill(
@@ -203,7 +221,7 @@ fill(
 fill(
   main,
   h("div.row.heading", h("h1", "Try it"), steps),
-  h("div.columns.try", h("section.card.stack", status, prompt, text, graph), side),
+  h("div.columns.try", h("section.card.stack", status, prompt, text, pointing, lawn, graph), side),
   foot,
 );
 addEventListener("resize", draw);
