@@ -9,6 +9,8 @@ import msgspec
 
 from rigs import ROOT, until
 from rigs.daemon import Daemon, Device
+from stillyou.agent.capture import models
+from stillyou.verifiers.model import Model
 
 FOLDER = ROOT / "tests/service/first_release"
 ITS_MODEL = "acc9fc448adc02dda862c9bc557c4a80"
@@ -38,7 +40,9 @@ class State(msgspec.Struct):
 
 def test_a_stranger_is_locked_out_and_the_unlock_clears_it(tmp_path):
     *before, (_, answer), goodbye = map(json.loads, (FOLDER / "agent.jsonl").read_text().splitlines())
-    (daemon := Daemon(tmp_path, policy={"answer_within": "2s"})).state_dir.mkdir()
+    Model(models.shipped().files | {"note.json": b"{}"}, "a later release").save(tmp_path / "model")
+    daemon = Daemon(tmp_path, policy={"answer_within": "2s"}, models={"keys": str(tmp_path / "model")})
+    daemon.state_dir.mkdir()
     shutil.copy(FOLDER / "stillyou.db", daemon.state_dir)
     with daemon:
         password = json.loads((FOLDER / "logins.json").read_text())["passwords"]["laptop"]

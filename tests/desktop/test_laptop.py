@@ -39,10 +39,13 @@ class Laptop(VirtualLaptop):
         return until(condition, PATIENCE)
 
     def status(self):
-        """As `stillyou agent status` asks, which takes long to start here."""
+        return self.ask("status")
+
+    def ask(self, command):
+        """As `stillyou agent` does, which takes long to start here."""
         ask = (
             "import socket; guard = socket.socket(socket.AF_UNIX); guard.connect('/run/stillyou-guard/1000/socket');"
-            """guard.send(b'{\\"command\\": \\"status\\"}\\n'); print(guard.recv(9999).decode())"""
+            f"""guard.send(b'{{\\"command\\": \\"{command}\\"}}\\n'); print(guard.recv(9999).decode())"""
         )
         return json.loads(self.user(f'python3 -IS -c "{ask}"', check=False) or "{}")
 
@@ -64,7 +67,7 @@ class Laptop(VirtualLaptop):
         """Returns how many keys it took."""
         for typed in range(24, at_most, 24):
             self.type(next(self.recordings[person]))
-            if condition():
+            if (person == STRANGER or typed % 240 == 0) and condition():
                 return typed
         return self.wait(condition) and at_most
 
@@ -141,7 +144,7 @@ def test_it_installs_through_sudo_and_real_typing_enrols(laptop):
     assert f"guards {USER}'s desktop" in laptop.user("DISPLAY=:0 SUDO_ASKPASS=/usr/local/bin/askpass stillyou install")
     laptop.await_guarding()
     print("keys to enrol:", laptop.type_until(OWNER, lambda: laptop.state == "trusted", 2000))
-    assert "BAD" not in laptop.user("stillyou doctor")
+    assert not any(laptop.ask("check")["faults"].values())
 
 
 def test_the_session_can_stop_and_read_nothing(laptop):

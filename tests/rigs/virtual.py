@@ -82,7 +82,7 @@ class VirtualLaptop:
         program("mmdebstrap")
         disk, boot = debian.disk(), debian.debian() / "boot"
         options = f"""
-            -accel tcg -cpu max -smp 2 -m 2048 -nic none -display none -vga {SCREENS[self.desktop]}
+            -accel tcg -cpu Westmere -m 2048 -nic none -display none -vga {SCREENS[self.desktop]}
             -drive file={disk},format=raw,if=virtio,snapshot=on -device virtio-rng -global PIIX4_PM.disable_s3=0
             -kernel {max(boot.glob("vmlinuz-*"))} -initrd {max(boot.glob("initrd.img-*"))}
             -serial file:{self.folder}/console -qmp unix:{self.folder}/monitor,server,nowait
@@ -114,8 +114,9 @@ class VirtualLaptop:
         """What the command prints. With `check=False`, None if it fails."""
         options = {"capture-output": True, "input-data": base64.b64encode(given or b"\n").decode()}
         pid = self._agent("guest-exec", path="/bin/bash", arg=["-c", f"exec 2>&1; {command}"], **options)["pid"]
+        started = time.monotonic()
         while not (done := self._agent("guest-exec-status", pid=pid))["exited"]:
-            time.sleep(0.2)
+            time.sleep(min(5, 0.2 + (time.monotonic() - started) / 3))  # each question costs the guest
         printed = base64.b64decode(done.get("out-data", "")).decode(errors="replace")
         assert not check or done.get("exitcode") == 0, printed
         return printed if done.get("exitcode") == 0 else None

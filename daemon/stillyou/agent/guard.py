@@ -45,6 +45,7 @@ class Guard:
         self._wishes = Wishes(platform, self._judge, self._note_dialog, self._note_proof)
         self._lockout = Lockout()
         self._errands: set[asyncio.Task[None]] = set()
+        self._enforcing: asyncio.Task[None] | None = None
         self._session: Session | None = None
         self._last_state: DeviceState | None = None
         self._fresh: list[Input] = []  # not yet known to have been typed into the session
@@ -91,7 +92,7 @@ class Guard:
         self._judge.tick()
         state = self._judge.state
         if self._lockout.due(state, time.monotonic()):
-            self._start(self._enforce(session))
+            self._enforcing = self._start(self._enforce(session))
         guarding = session.active and not (state and state.state == "paused")
         self._capture.want((state.models if state else ()) if guarding else None)
         self._platform.hide_input(self._at_a_prompt)
@@ -114,11 +115,13 @@ class Guard:
             self._report("typing_behind_lock")
             state = self._judge.state
             if state and state.enforce and state.state != "enrolling" and self._session:
-                self._start(self._enforce(self._session))
+                self._enforcing = self._start(self._enforce(self._session))
 
     def _end_alarm(self, by: str) -> None:
         if self._judge.state and self._judge.state.challenge:
             self._ended_by = by
+        if self._enforcing:  # or its next way to lock would strike the owner
+            self._enforcing.cancel()
         self._fresh.clear()
         self._capture.start_afresh()
         self._judge.verify(bare=by == "unlock")
@@ -257,7 +260,8 @@ class Guard:
             faults=faults,
         )
 
-    def _start(self, errand: Coroutine[Any, Any, None]) -> None:
+    def _start(self, errand: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(errand)
         self._errands.add(task)
         task.add_done_callback(self._errands.discard)
+        return task

@@ -107,7 +107,7 @@ class Device:
             progress=1.0 if self.user.enrolled else round(self._progress(), 3),
             last_evidence=moment_if_any(record.last_evidence),
             verified_at=moment_if_any(record.verified_at),
-            models=tuple(self.user.model_ids(SIGNAL_OF["rhythm"])),
+            models=self._models_to_run(),
             challenge=self.challenge,
             enforce=self.enforce,
             seq=record.seq,
@@ -116,6 +116,13 @@ class Device:
             rejected_at=moment(record.rejections[-1].time) if record.rejections else None,
             teaching=record.teaching is not None,
         )
+
+    def _models_to_run(self) -> tuple[str, ...]:
+        """The first release's agent, which numbers no message, stops capturing if a model is too new for it."""
+        ids, record = self.user.model_ids(signal := SIGNAL_OF["rhythm"]), self.record
+        if record.kind == "agent" and record.last_number is None and (guards := self.user.guards(signal)):
+            ids = [each for each in ids if any(template.model == each for template in guards)]
+        return tuple(ids)
 
     def _progress(self) -> float:
         """Of the furthest draft, with the hops that wait to be learned as a block."""

@@ -13,6 +13,8 @@ from stillyou.agent.linux import places
 from stillyou.service import logs, systemd
 from stillyou.service.errors import Problem
 
+CONSOLE_LASTS = "10m"  # on a laptop, whose browser an intruder has too
+
 
 async def reader() -> None:
     from stillyou.agent.linux.reader import Reader
@@ -43,8 +45,9 @@ async def guard(user: str) -> None:
                 from stillyou.service import config
                 from stillyou.service.daemon import Daemon, sole_use
 
-                stack.enter_context(sole_use((daemon := config.load(file)).state_dir))
-                await Daemon(daemon, partial(config.load, file)).run()  # until SIGTERM
+                read = partial(config.load, file, {"http.console_lasts": CONSOLE_LASTS})
+                stack.enter_context(sole_use((daemon := read()).state_dir))
+                await Daemon(daemon, read).run()  # until SIGTERM
             stop.set()
         else:
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)

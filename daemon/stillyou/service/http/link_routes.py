@@ -19,7 +19,7 @@ route = Routes()
 
 
 TOKENS = get_args(tokens.Scope)
-LINKS = tuple(tokens.LINK + scope for scope in tokens.TRADED_LASTS)
+LINKS = tuple(tokens.LINK + scope for scope in ("full", *tokens.TRADED_LASTS))
 SPENT = BadMessage("unauthorized", "the link has been used already")
 
 
@@ -65,7 +65,7 @@ def open_session(call: Call) -> tokens.Issued:
     bearer = call.bearer
     if bearer.scope not in LINKS:
         return tokens.Issued(call.secret, bearer.scope, bearer.name, moment_if_any(bearer.expires))
-    if issued := tokens.trade(call.database, call.secret, bearer):
+    if issued := tokens.trade(call.database, call.secret, bearer, call.daemon.config.http.console_lasts):
         return issued
     raise SPENT
 

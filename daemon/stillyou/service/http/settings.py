@@ -6,6 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from stillyou.messages.duration import Duration
 from stillyou.network import is_loopback
 
 HOST = r"[a-z0-9_.-]+|\[[0-9a-f:.]+\]"
@@ -30,6 +31,7 @@ class HttpSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     url: str | None = None  # where people reach the daemon, if not at host and port
     hosts: tuple[str, ...] = ()  # further names that it answers to
     origins: tuple[str, ...] = ()  # sites whose pages may use the browser client
+    console_lasts: Duration = Duration("12h")  # a sign-in by link
 
     def __post_init__(self) -> None:
         if not self.cert_file and (self.key_file or not is_loopback(self.host)):

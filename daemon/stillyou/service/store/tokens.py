@@ -20,7 +20,7 @@ Scope = Literal["read", "full", "device", "answer", "setup", "phone", "person"]
 OPERATORS = ("read", "full")
 LINK = "link:"
 LINK_LASTS = 3600.0
-TRADED_LASTS = {"full": 12 * 3600.0, "setup": 900.0, "phone": None, "person": 900.0}
+TRADED_LASTS = {"setup": 900.0, "phone": None, "person": 900.0}
 
 
 class Bearer(NamedTuple):
@@ -71,14 +71,14 @@ def operators(database: Database) -> list[Bearer]:
     return _current(database, tokens.c.scope.in_([*OPERATORS, *(LINK + scope for scope in OPERATORS)]))
 
 
-def trade(database: Database, token: str, link: Bearer) -> Issued | None:
+def trade(database: Database, token: str, link: Bearer, console_lasts: float) -> Issued | None:
     """None if someone else was quicker."""
     scope = link.scope.removeprefix(LINK)
     with database.transaction() as connection:
         if not connection.execute(delete(tokens).where(tokens.c.digest == digest(token))).rowcount:
             return None
         _drop_devices(connection, scope, link.name)
-        return _add(connection, scope, link.name, TRADED_LASTS[scope])
+        return _add(connection, scope, link.name, console_lasts if scope == "full" else TRADED_LASTS[scope])
 
 
 def surrender(database: Database, token: str) -> None:
