@@ -39,9 +39,10 @@ def main() -> None:
         desktop.keyboard.type(zip(*typist.message(1000).values(), strict=True))
         until(lambda: desktop.state == "trusted")
         for name, activity in {"idle": lambda: time.sleep(30), "7 keys a second": lambda: type_for(30)}.items():
-            used = sum(sum(part.cpu_times()[:2]) for part in parts.values())
+            before = {its_name: sum(part.cpu_times()[:2]) for its_name, part in parts.items()}
             activity()
-            print(f"{name}: {(sum(sum(part.cpu_times()[:2]) for part in parts.values()) - used) / 30:.2%} of a core")
+            shares = (f"{each} {(sum(parts[each].cpu_times()[:2]) - used) / 30:.2%}" for each, used in before.items())
+            print(f"{name}, of a core: {', '.join(shares)}")
         for name, part in parts.items():
             memory = part.memory_full_info()
             print(f"{name}: {memory.rss >> 20} MB resident, {(memory.rss - memory.shared) >> 20} MB of it its own")

@@ -4,8 +4,10 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
+from dbus_fast import Message
+
 from stillyou.agent.errors import Fault
-from stillyou.agent.linux.bus import Service
+from stillyou.agent.linux.bus import PROPERTIES, Service
 
 MANAGER, SESSION = "org.freedesktop.login1.Manager", "org.freedesktop.login1.Session"
 
@@ -26,7 +28,11 @@ class Logind:
     """`on_change` is a hint to ask again. No signal's content is believed, since any local user can send us one."""
 
     def __init__(self, on_change: Callable[[], None] = lambda: None) -> None:
-        self._service = Service("org.freedesktop.login1", system=True, on_signal=lambda _: on_change())
+        def hear(signal: Message) -> None:
+            if signal.interface in (MANAGER, PROPERTIES):
+                on_change()
+
+        self._service = Service("org.freedesktop.login1", system=True, on_signal=hear)
         self._delay: int | None = None
 
     async def find(self, uid: int) -> LoginSession | None:
