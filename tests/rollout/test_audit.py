@@ -17,7 +17,7 @@ from rigs.web import Caller, Seat
 from stillyou.service import audit, config, views
 from stillyou.service.errors import NotFound
 from stillyou.service.operator import Operator
-from stillyou.service.store import backup, trail
+from stillyou.service.store import backup, codes, trail
 
 
 @pytest.fixture(scope="module")
@@ -92,13 +92,15 @@ def test_an_erased_person_is_left_a_pseudonym(operator):
     assert b"smith" not in b"".join(file.read_bytes() for file in operator.config.state_dir.iterdir()).lower()
 
 
-def test_a_backup_keeps_the_trail(operator, tmp_path):
+def test_a_backup_keeps_the_trail_and_workstations_keys_but_no_single_use_code(operator, tmp_path):
+    code, key = import_people(operator)["al"], codes.issue(operator.database, "key", ["pc"], None, "ward 3")["pc"]
     run("device", "add", "pc", "--state-dir", operator.config.state_dir)
     run("key", "export", tmp_path / "key", "--state-dir", operator.config.state_dir)
     backup.write(operator.database, tmp_path / "backup")
     run("restore", tmp_path / "backup", "--key", tmp_path / "key", "--state-dir", tmp_path / "fresh")
     fresh = Operator(config.Config(state_dir=tmp_path / "fresh"))
-    assert [it.action for it in trail.read(fresh.database)] == ["restore", "key export", "device add"]
+    assert {it.action for it in trail.read(fresh.database)} == {"restore", "key export", "device add"}
+    assert (codes.find(fresh.database, code), codes.find(fresh.database, key).group) == (None, "ward 3")
 
 
 def test_requests_are_recorded_and_reach_the_siem(daemon):
@@ -143,14 +145,17 @@ def test_a_read_only_token_learns_nothing_of_how_someone_types(daemon):
 
 
 def test_a_person_sees_what_is_held_and_who_looked(daemon):
-    laptop = Laptop(daemon, import_people(daemon.operator)["al"], "ALS-PC")
+    laptop = Laptop(daemon, code := import_people(daemon.operator)["al"], "ALS-PC")
+    for _ in range(3):
+        assert Caller(daemon.url)("POST /v1/join", {"code": code, "machine": "other"}).body["reason"] == "used_code"
     web.operator(daemon, "read", "helpdesk").ok(f"GET {laptop.path}")
     link = run("user", "link", "al", "--config", daemon.config_file).strip()
     me = Caller(daemon.url).follow(link)
-    held = until(lambda: (held := me.ok("GET /v1/me"))["audit"][2:] and held)
+    held = until(lambda: (held := me.ok("GET /v1/me"))["audit"][3:] and held)
     assert (urlsplit(link).path, held["email"], held["keep_events"]) == ("/me", "al@example.org", 30 * 86_400)
     assert {("code", "device join"), ("token:helpdesk", "device show")} <= {
         (it["actor"], it["action"]) for it in held["audit"]
     }
+    assert [it["outcome"] for it in held["audit"] if it["actor"] == "code"] == ["failed", "done"]
     run("user", "erase", "al", "--config", daemon.config_file)
     assert me("GET /v1/me").status == 401

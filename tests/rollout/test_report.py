@@ -112,7 +112,7 @@ def test_coverage_says_why_someone_is_unguarded(operator, desk):
     import_people(operator, "email\ncy@example.org\ndi@example.org\n")
     for user in ("al", "cy", "di"):
         operator.add([f"{user}-pc"], user=user, kind="agent")
-    operator.change_device("cy-pc", lambda it: setattr(it.record, "last_seen", clock.now() - 3 * DAY))
+    operator.change_device("cy-pc", lambda it: setattr(it.record, "last_seen", clock.now() - 8 * DAY))
     work = operator.unit_of_work()
     work.core.receive(work.device("di-pc"), "status", {"online": False}, clock.now())
     work.commit()

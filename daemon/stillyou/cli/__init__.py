@@ -1,5 +1,6 @@
 """The command line: thin commands, one module to a group. Each imports what it needs only when it runs."""
 
+import gc
 import sys
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -75,6 +76,7 @@ def stillyou(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # a report or an import makes many objects and few cycles
     try:
         app(prog_name="stillyou")
     except (Problem, BadMessage, BadModel, OSError) as problem:

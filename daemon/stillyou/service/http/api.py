@@ -89,7 +89,7 @@ class Api:
             result = await self._run(route, call, arguments)
             outcome = "done"
         finally:
-            if (operation.wanted or is_operator) and not self._repeats(request, operation, outcome):
+            if (operation.wanted or is_operator) and not self._repeats(route, request, operation, outcome):
                 _log(bearer, request, body if is_operator else None, outcome)
                 if operation.wanted:
                     await self._recorder.record(operation, outcome)
@@ -129,9 +129,10 @@ class Api:
             self._swept = now
         return self._allowances.setdefault(key, Allowance(*rate)).spend(cost, now)
 
-    def _repeats(self, request: web.Request, operation: Operation, outcome: Outcome) -> bool:
-        """An open console reads the same things every second, so those are recorded only now and then."""
-        if request.method != "GET" or operation.action == "user export":
+    def _repeats(self, route: Route, request: web.Request, operation: Operation, outcome: Outcome) -> bool:
+        """An open console reads the same things every second, and anyone can try a spent code again and again."""
+        reads = route.method == "GET" and route.action != "user export"
+        if not (reads or (route.scopes == ANYONE and outcome == "failed")):
             return False
         return not self._spend((operation.actor, request.path[:200], *operation.users, outcome), SAME_READ_LOGGED)
 

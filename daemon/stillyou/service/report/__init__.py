@@ -79,14 +79,14 @@ def report(
     database: Database, policy: Policy, since: float, now: float, group: str | None = None, named: bool = False
 ) -> Report:
     """Over the whole UTC days from the one that holds `since`. It names people only if asked to."""
-    start = int(since // history.DAY)
+    start, stale_before = int(since // history.DAY), now - policy.missing_after
     counted = history.total_counts(database, COUNTED, start)
     persons, sums, days = dict[str, Person](), list[list[int]](), set[int]()
     for member in people.everyone(database):
         user = member.user
         if group is None or user.group == group:
             enforced = any(policy.of(user.group).enforces(device.record) for device in member.devices)
-            person = persons[user.name] = Person(user.name, user.group, standing(member, now), enforced)
+            person = persons[user.name] = Person(user.name, user.group, standing(member, stale_before), enforced)
             its = [counted[name] for device in member.devices if (name := device.record.name) in counted]
             firsts, lasts, *columns = zip(*its, strict=True) if its else [()] * (2 + len(COUNTED))
             sums.append(list(map(sum, columns)))

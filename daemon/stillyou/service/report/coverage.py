@@ -3,21 +3,20 @@
 from typing import Literal, get_args
 
 from stillyou.service.store.people import Member, Owned
-from stillyou.service.views import STALE_AFTER
 
 Standing = Literal["enrolled", "enrolling", "silent", "stale", "not_joined"]
 
 STANDINGS: tuple[Standing, ...] = get_args(Standing)
 
 
-def standing(member: Member, now: float) -> Standing:
+def standing(member: Member, stale_before: float) -> Standing:
     """That of their best device: a spare laptop in a drawer leaves nobody unguarded."""
-    return min((_of(device, now) for device in member.devices), key=STANDINGS.index, default="not_joined")
+    return min((_of(device, stale_before) for device in member.devices), key=STANDINGS.index, default="not_joined")
 
 
-def _of(device: Owned, now: float) -> Standing:
+def _of(device: Owned, stale_before: float) -> Standing:
     if device.record.went_silent:
         return "silent"
-    if now - device.last_heard > STALE_AFTER:
+    if device.last_heard < stale_before:
         return "stale"
     return "enrolled" if device.state.progress >= 1 else "enrolling"

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Table, insert, select, true
+from sqlalchemy import Connection, Table, delete, insert, select, true
 
 from stillyou.decision.records import DeviceRecord, Template, new_id
 from stillyou.service.errors import NotFound, Problem
@@ -17,10 +17,10 @@ from stillyou.service.store.encoding import pack, unpack
 from stillyou.service.store.keyring import Secret, new_key, open_slots, read_slots, write_slots
 from stillyou.service.store.keys import Keys, keys_of
 from stillyou.service.store.private_files import draft_of
-from stillyou.service.store.schema import audit, counts, devices, events, models, outbox, tokens, users
+from stillyou.service.store.schema import audit, codes, counts, devices, events, models, outbox, tokens, users
 from stillyou.service.store.sealing import Cipher
 
-KEPT = (users, devices, events, outbox, counts, models, tokens, audit, schema.tombstones)
+KEPT = (users, devices, events, outbox, counts, models, tokens, codes, audit, schema.tombstones)
 AT_ONCE = 500  # rows
 
 
@@ -92,8 +92,9 @@ def restore(
         for table in (events, counts, *(() if owners else (outbox,))):  # a store in use has delivered its outbox
             _copy(database, source, to, table, set(done.devices))
         if not owners and not named:  # else some may have been revoked since
-            _copy(database, source, to, tokens)
-            _copy(database, source, to, audit)
+            source.execute(delete(codes).where(codes.c.kind != "key"))  # and a single-use code may have been used
+            for table in (tokens, codes, audit):
+                _copy(database, source, to, table)
         tombstones.save(to, state_dir, marks - tombstones.of_the_living(to))
     return done
 
