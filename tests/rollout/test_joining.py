@@ -9,7 +9,7 @@ from rigs.company import Laptop, import_people
 from rigs.daemon import Daemon, Device
 from rigs.mosquitto import Mosquitto
 from rigs.tables import run
-from rigs.web import Caller
+from rigs.web import INTRUDER, Caller
 from stillyou import joining
 from stillyou.messages.wire import BadMessage
 from stillyou.service import config, views
@@ -78,6 +78,14 @@ def test_enrolment_moves_to_the_machine_that_joined_last(daemon):
     import_people(daemon.operator, "email\ncy@example.org\n")
     Laptop(daemon, invite(daemon, "cy"), "broken")
     Laptop(daemon, invite(daemon, "cy"), "replacement").enrol()
+
+
+def test_the_laptop_that_replaces_a_stolen_one_is_guarded_from_its_first_key(daemon):
+    stolen = Laptop(daemon, import_people(daemon.operator, "email\ndi@example.org\n")["di"], "DIS-PC").enrol()
+    run("device", "erase", stolen.name, "--config", daemon.config_file)
+    new = Laptop(daemon, invite(daemon, "di"), "DIS-PC")
+    assert (stolen(f"GET {stolen.path}/updates").status, new.state["state"]) == (401, "trusted")
+    new.type(INTRUDER, 400, until="challenged")
 
 
 def test_a_workstation_makes_a_device_for_each_login_of_its_group(daemon):
