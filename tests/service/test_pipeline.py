@@ -1,6 +1,7 @@
 """The daemon in simulated time."""
 
 import signal
+from contextlib import closing
 from unittest.mock import patch
 
 import msgspec
@@ -15,7 +16,7 @@ from stillyou.decision.device import STAYS
 from stillyou.decision.policy import Policy
 from stillyou.demo.typist import Typist
 from stillyou.service import views
-from stillyou.service.store import reserve
+from stillyou.service.store import exchange, reserve
 from stillyou.verifiers.method import method
 
 ENROLLED_AND_LOCKED = ["enrolled", "reauth", "lock"]
@@ -89,6 +90,34 @@ def test_a_lock_does_not_wait_for_a_slow_store_and_outlasts_a_crash(world):
     world.wait(1)
     assert (stored(world).state, world.types("laptop")) == ("locked", ENROLLED_AND_LOCKED)
     assert not any((world.config.state_dir / reserve.FILE).read_bytes()[16 : reserve.SLOT])
+
+
+def test_a_write_to_very_many_devices_reaches_those_in_memory_and_the_broker(world):
+    world.send("laptop", "keys", Typist(1).message(500))
+    names = [login.device for login in world.operator.add([f"desk-{index}" for index in range(exchange.MANY)])]
+    world.operator.clear("laptop")
+    world.operator.erase(["other"], skip_broker=True)
+    world.operator.pause(names[0], 5)
+    world.wait(7)
+    assert (world.state("laptop"), world.broker.states["other"]) == ("trusted", None)
+    assert {world.state(name) for name in names} == {"enrolling"} and world.types(names[0]) == ["paused", "cleared"]
+    assert "other" not in world.daemon.store.core.devices
+
+
+def test_a_full_reserve_keeps_locks_first_and_a_torn_write_leaves_the_one_before(world, tmp_path):
+    world.store = "busy"
+    world.send("laptop", "keys", Typist(1).message(500))
+    (lock,), cipher = world.daemon.database.unsaved.changes.values(), world.daemon.database.cipher
+    bulky = msgspec.structs.replace(lock, state="trusted", record=bytes(reserve.SLOT // 3 - 5000))
+    with closing(reserve.Reserve(tmp_path)) as file:
+        with pytest.raises(OSError, match="lacks the changes of 2 devices"):
+            file.keep([bulky] * 4 + [lock] * 20, cipher)
+        file.keep([bulky], cipher)
+    with file.path.open("r+b") as torn:
+        torn.seek(100)
+        torn.write(bytes(100))
+    with closing(reserve.Reserve(tmp_path)) as file:
+        assert [change.state for change in file.changes(cipher)] == ["locked"] * 20 + ["trusted"] * 2
 
 
 # Input is judged, or its loss is reported

@@ -20,6 +20,7 @@ from stillyou.service.store.database import Database
 log = logging.getLogger(__name__)
 
 FIRST_RETRY, LAST_RETRY, REST = 1.0, 60.0, 1.0  # seconds
+FOLLOWER_WAITS = 0.2  # for a save that is merely slow, since the leader would send the event again
 REMEMBERED = 10_000  # events
 EVENTS_BACK = 20  # among which the last change of state is sought
 OUTCOMES = ("delivered", "failed", "rejected", "expired")
@@ -86,11 +87,12 @@ class Courier:
         _trim(self._unsent)
         for event in news.events:
             if event.device not in self._ahead and event.id in self._unsent and self._is_unsaved(event.device):
-                self._ahead[event.device] = asyncio.create_task(self._send_ahead(event.device))
+                self._ahead[event.device] = asyncio.create_task(self._send_ahead(event.device, leading))
 
-    async def _send_ahead(self, device: str) -> None:
+    async def _send_ahead(self, device: str, leading: bool) -> None:
         attempts = 0
         try:
+            await asyncio.sleep(0 if leading else FOLLOWER_WAITS)
             if under_way := self.busy.get(device):
                 await asyncio.wait([under_way])
             while self._is_unsaved(device) and (event := self._first_unsent(device)):

@@ -71,8 +71,8 @@ class Daemon:
 
     def __init__(self, config: Config, reread: Callable[[], Config]) -> None:
         self.config, self._reread = config, reread
-        self._reserve = Reserve(private_folder(config.state_dir))
-        with self._reserve.room_to_start():
+        reserve = Reserve(private_folder(config.state_dir))
+        with reserve.room_to_start():
             if not config.database and (file := config.state_dir / FILE).exists():
                 check(file)
             self.database, models = open_store(config)
@@ -80,7 +80,7 @@ class Daemon:
             self.database.be_impatient()
             self.assignment = Leases(self.database) if config.cluster else Assignment()
             work = UnitOfWork(self.database, Core(config.policy, models))
-            self.store = store = StoreSync(work, self._reserve, self.assignment)
+            self.store = store = StoreSync(work, reserve, self.assignment)
         self._worker: Worker | None = None
         self._connected = False
         self.metrics = Metrics(self.database)
@@ -97,7 +97,7 @@ class Daemon:
             self.assignment.leads,
             lambda: all(self.config.policy.monitors),
         )
-        store.listeners.append(self.deliveries.hear)
+        store.listeners += self.deliveries.hear, self._housekeeping.hear
         self.metrics.gauge("stillyou_broker_connected", "1 while subscribed", lambda: self.ready)
         self.metrics.gauge("stillyou_store_failing", "1 while the database fails", lambda: bool(store.trouble))
         self.metrics.gauge("stillyou_backlog", "Messages waiting to be scored", lambda: pipeline.inbox.backlog)
@@ -117,7 +117,6 @@ class Daemon:
             for close in (
                 self.database.close,
                 self._operator.database.close,
-                self._reserve.close,
                 self.store.close,
                 self.pipeline.close,
             ):

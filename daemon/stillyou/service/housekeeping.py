@@ -9,6 +9,7 @@ from typing import NoReturn
 from stillyou.service import clock
 from stillyou.service.errors import StoreError
 from stillyou.service.inbox import Inbox
+from stillyou.service.news import News
 from stillyou.service.store import history, traces
 from stillyou.service.store.partitions import Assignment
 from stillyou.service.store_sync import StoreSync
@@ -27,6 +28,10 @@ class Housekeeping:
         self._store, self._inbox, self._assignment, self._keep_events = store, inbox, assignment, keep_events
         self.due = asyncio.Event()
         self._traces, self._traces_due = 0, 0.0
+
+    def hear(self, news: News) -> None:
+        if news.many_since is not None:  # some may have deadlines
+            self.due.set()
 
     async def run(self) -> NoReturn:
         loop = asyncio.get_running_loop()

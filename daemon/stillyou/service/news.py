@@ -15,6 +15,7 @@ class News:
     saved: list[Event] = field(default_factory=list)  # these and earlier events that are now in the outbox
     foreign: bool = False  # another process has written, and the outbox may hold events of devices not in memory
     erasures: bool = False
+    many_since: int | None = None  # too many devices to list here were written after this revision, as by a restore
 
     def __bool__(self) -> bool:
         return bool(self.states or self.saved or self.foreign)

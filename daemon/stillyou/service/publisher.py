@@ -28,6 +28,7 @@ from stillyou.service.store_sync import StoreSync
 log = logging.getLogger(__name__)
 
 AT_ONCE = 200
+STATES_AT_ONCE = 32  # of those without an event, since the next lock waits behind them
 REMEMBERED = 10_000  # told events, so that one which is heard of again is not repeated
 RETRY = 0.5  # seconds
 REFUSAL_BURST, REFUSAL_RATE = 20, 1.0  # for one device
@@ -57,6 +58,7 @@ class Publisher:
         self._on_broker: dict[str, str] = {}  # the uid of each device whose state is retained there
         self._fresher: set[str] = set()  # devices heard of since the store was last asked
         self._unstated: set[int] = set()  # partitions
+        self._unstated_since: list[int] = []  # revisions
         self._restating: list[str] = []
         self._outbox_from: tuple[str, int] | None = None  # how far it has been read, while there is more
         self._erasures_due = False
@@ -65,6 +67,8 @@ class Publisher:
         self._fresher.update(news.states)
         self._queue(news)
         self._erasures_due |= news.erasures
+        if news.many_since is not None:
+            self._unstated_since.append(news.many_since)
         if news.foreign:
             self._outbox_from = "", 0
         if news.foreign or news.saved:
@@ -121,7 +125,7 @@ class Publisher:
         """A device's state goes before its events, so that one who hears an event finds the state to match."""
         while self._states or self._events or self._refusals or self._confirmations:
             events = list(islice(self._events.values(), AT_ONCE))
-            names = [*(event.device for event in events), *islice(self._states, AT_ONCE)]
+            names = [*(event.device for event in events), *islice(self._states, STATES_AT_ONCE)]
             states = {name: self._states[name] for name in names if name in self._states}
             refusals, self._refusals = self._refusals, []
             confirmations, self._confirmations = self._confirmations, {}
@@ -191,6 +195,11 @@ class Publisher:
             names = await asyncio.to_thread(_names_in, self._database, partitions)
             self._restating = list({*self._restating, *names})
             self._unstated -= partitions
+        if self._unstated_since:
+            names = await asyncio.to_thread(lookup.announced_since, self._database, self._unstated_since[0])
+            self._restating = list({*self._restating, *names})
+            del self._unstated_since[0]
+            self._to_recall.set()
         if self._restating:
             await self._add_states(self._restating[-AT_ONCE:])
             del self._restating[-AT_ONCE:]

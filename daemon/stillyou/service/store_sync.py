@@ -26,6 +26,7 @@ from stillyou.service.store.encoding import Change, Damaged
 from stillyou.service.store.partitions import Assignment
 from stillyou.service.store.reserve import Reserve
 from stillyou.service.store.unit_of_work import UnitOfWork
+from stillyou.service.told_ahead import ToldAhead
 from stillyou.verifiers.model import BadModel
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ AT_ONCE = 100  # devices in one transaction
 HANGS = 3.0  # seconds without an answer, until the store counts as failing
 SKEW = 60.0  # seconds by which the clocks of those who write may differ
 RESIDENT = 5000  # devices that stay in memory though idle, to be judged while PostgreSQL is out of reach
-ALARM_WAITS, OTHERS_WAIT = 0.1, 1.0  # seconds for the save, until a change is told without it
+ALARM_WAITS, OTHERS_WAIT = 0.05, 1.0  # seconds for the save, until a change is told without it
 INPUT_WAITS_FOR_READ, INPUT_WAITS_FOR_WRITE = 0.5, 0.1
 
 
@@ -48,12 +49,11 @@ class StoreSync:
 
     def __init__(self, work: UnitOfWork, reserve: Reserve, assignment: Assignment) -> None:
         self.work, self.core, self.database = work, work.core, work.database
-        self._reserve, self._assignment = reserve, assignment
+        self._assignment = assignment
         self.listeners: list[Callable[[News], None]] = []
         self.on_read: Callable[[dict[str, Damaged | None]], None] = lambda _: None
         self.trouble = logs.Trouble(log, "the database works again")
         self.unreadable = False
-        self._reserve_trouble = logs.Trouble(log, "the reserve works again")
         self._loop, self._thread = asyncio.get_running_loop(), ThreadPoolExecutor(1, "store")
         self._wake, self._exchanging = asyncio.Event(), asyncio.Lock()
 
@@ -66,19 +66,19 @@ class StoreSync:
 
         self._saving: dict[Device, Change] = {}
         self._untold: dict[Device, list[Callable[[], None]]] = {}  # with those who wait to hear that it is told
-        self._told_ahead: dict[Device, Change] = {}  # told, and not yet saved
+        self._ahead = ToldAhead(reserve, self.database)
         self._telling_at, self._telling = math.inf, self._loop.call_later(TICK, self.commit)
 
     def resume(self) -> None:
         """Take up what the last run could not save, and tell it again. Call it once the listeners are there."""
-        if left := self._reserve.changes(self.database.cipher):
-            log.warning("taking up the unsaved changes of %d devices from %s", len(left), self._reserve.path)
+        if left := self._ahead.reserve.changes(self.database.cipher):
+            log.warning("taking up the unsaved changes of %d devices from %s", len(left), self._ahead.reserve.path)
             for change in left:
                 with suppress(Damaged):
                     self.work.resume(change)
             self._collect()
             self._tell_changes(self.work.changes(self._untold), saved=False)
-            self._keep_in_reserve()
+            self._ahead.replace(self._ahead.changes)  # also if all of them have been erased
 
     @property
     def loading(self) -> bool:
@@ -128,11 +128,12 @@ class StoreSync:
 
     async def save_all(self) -> None:
         self.commit()
-        if not await self.save(list(self.core.devices.values())) and self._told_ahead:
-            log.error("the changes of %d devices are not saved, and wait in the reserve", len(self._told_ahead))
+        if not await self.save(list(self.core.devices.values())) and self._ahead.changes:
+            log.error("the changes of %d devices are not saved, and wait in the reserve", len(self._ahead.changes))
 
     def close(self) -> None:
         self._telling.cancel()
+        self._ahead.close()
         self._thread.shutdown()
 
     def _fail(self, error: StoreError) -> None:
@@ -193,7 +194,7 @@ class StoreSync:
 
     def release(self, device: Device) -> None:
         """Let a device leave memory, unless something has been told of it that is not yet saved."""
-        if device not in self._told_ahead and self._holds(device):
+        if device not in self._ahead.changes and self._holds(device):
             self._drop(device)
 
     def is_saved(self, device: Device) -> bool:
@@ -204,9 +205,14 @@ class StoreSync:
             return
         look = partial(exchange.look, self.database, self._progress, self._own_writes, clock.now() + SOON)
         foreign = await self._in_thread(INPUT_WAITS_FOR_READ, look)
+        news = News(foreign=True, erasures=foreign.progress.erasures != self._progress.erasures)
+        news.many_since = self._progress.revision if foreign.many else None
+        if news.erasures or foreign.many:
+            compare = partial(exchange.compare, self.database, self._progress, self.work.uids(), list(self.core.users))
+            self._notice_held(await self._in_thread(INPUT_WAITS_FOR_READ, compare))
         self._progress, self._own_writes = foreign.progress, 0
-        if foreign.devices or foreign.users or foreign.uids is not None:
-            self._notice(foreign)
+        if foreign.devices or foreign.users or foreign.many or news.erasures:
+            self._notice(foreign, news)
         if not (self._unread or self._unread_users):
             return
         asked = {name: self.work.saved_seq(name) for name in islice(self._unread, AT_ONCE)}
@@ -220,11 +226,14 @@ class StoreSync:
         if self._unread or self._unread_users:
             self._wake.set()
 
-    def _notice(self, foreign: exchange.Foreign) -> None:
-        news, held = News(foreign=True, erasures=foreign.uids is not None), self.core.devices
-        if foreign.uids is not None:
-            for device in [device for device in held.values() if device.record.uid not in foreign.uids]:
-                self._drop(device)
+    def _notice_held(self, outdated: exchange.Outdated) -> None:
+        for name in self.core.devices.keys() & outdated.erased:
+            self._drop(self.core.devices[name])
+        self._unread.update(dict.fromkeys(outdated.devices))
+        self._unread_users.update(outdated.users)
+
+    def _notice(self, foreign: exchange.Foreign, news: News) -> None:
+        held = self.core.devices
         self._unread_users.update(name for name in foreign.users if name in self.core.users)
         for name, uid, status, timed in foreign.devices:
             if name in held:
@@ -275,8 +284,8 @@ class StoreSync:
         self.work.release(device)
         for told in self._untold.pop(device, ()):
             told()
-        if self._told_ahead.pop(device, None):
-            self._keep_in_reserve()
+        if device in self._ahead.changes:
+            self._ahead.replace({other: change for other, change in self._ahead.changes.items() if other is not device})
 
     # Writing and telling
 
@@ -343,7 +352,7 @@ class StoreSync:
         self._tell_changes(self.work.changes(self._untold), saved=False)
 
     def _tell_changes(self, changes: dict[Device, Change], *, saved: bool) -> None:
-        news, ahead = News(), dict(self._told_ahead)
+        news, ahead = News(), dict(self._ahead.changes)
         waiting: list[Callable[[], None]] = []
         for device, change in changes.items():
             earlier = ahead.get(device)
@@ -359,9 +368,8 @@ class StoreSync:
                 ahead[device] = change
             if not (saved and device in self.work.unsaved):
                 waiting += self._untold.pop(device, ())
-        if ahead != self._told_ahead:
-            self._told_ahead = ahead
-            self._keep_in_reserve()
+        if ahead != self._ahead.changes:
+            self._ahead.replace(ahead)
         if not self._untold:
             self._telling.cancel()
             self._telling_at = math.inf
@@ -373,16 +381,6 @@ class StoreSync:
         self._tell(news)
         for callback in waiting:
             callback()
-
-    def _keep_in_reserve(self) -> None:
-        self.database.unsaved.changes = {change.name: change for change in self._told_ahead.values()}
-        try:
-            self._reserve.keep(self._told_ahead.values(), self.database.cipher)
-        except OSError as error:
-            self._reserve_trouble.begin(f"unsaved changes would not outlast a restart: {self._reserve.path}: {error}")
-        else:
-            self._reserve_trouble.end()
-        self._loop.run_in_executor(None, self._reserve.sync)
 
     def _tell(self, news: News) -> None:
         for listener in self.listeners if news else ():

@@ -13,6 +13,8 @@ from stillyou.service.store.database import Database
 from stillyou.service.store.encoding import Change, Damaged, Row, unpack
 from stillyou.service.store.schema import changes, devices, users
 
+MANY = 500
+
 _PROGRESS = select(changes.c.revision, changes.c.erasures)
 _ANNOUNCED = devices.c.name, devices.c.uid, devices.c.status
 _sibling = devices.alias()
@@ -54,7 +56,15 @@ class Foreign(NamedTuple):
     progress: Progress
     devices: Sequence[Announced] = ()
     users: Sequence[str] = ()
-    uids: Collection[str] | None = None  # after an erasure, those of all devices that are left
+    many: bool = False  # too many to list while input waits
+
+
+class Outdated(NamedTuple):
+    """Among those in memory."""
+
+    erased: list[str]
+    devices: list[str]
+    users: list[str]
 
 
 class StoredDevice(NamedTuple):
@@ -96,12 +106,26 @@ def look(database: Database, seen: Progress, own_writes: int, soon: float) -> Fo
         timed = (devices.c.state == "challenged") | (devices.c.wakes < soon)
         announced = select(*_ANNOUNCED, timed).where(devices.c.revision > seen.revision)
         lagging = select(*_ANNOUNCED, true()).where(devices.c.user.in_(written), _LAGS)
-        return Foreign(
-            now,
-            [Announced(*row) for query in (announced, lagging) for row in connection.execute(query)],
-            connection.scalars(written).all(),
-            set(connection.scalars(select(devices.c.uid))) if now.erasures != seen.erasures else None,
-        )
+        found = [Announced(*row) for row in connection.execute(announced.limit(MANY))]
+        owners = connection.scalars(written.limit(MANY)).all()
+        if MANY in (len(found), len(owners)):
+            return Foreign(now, many=True)
+        return Foreign(now, found + [Announced(*row) for row in connection.execute(lagging)], owners)
+
+
+def compare(database: Database, seen: Progress, uids: Mapping[str, str], user_names: Sequence[str]) -> Outdated:
+    """What has become of these devices and users. Its time does not grow with the store."""
+    outdated, names = Outdated([], [], []), list(uids)
+    with database.transaction() as connection:
+        for some in (names[start : start + MANY] for start in range(0, len(names), MANY)):
+            query = select(devices.c.name, devices.c.uid, devices.c.revision).where(devices.c.name.in_(some))
+            left = {name: revision for name, uid, revision in connection.execute(query) if uid == uids[name]}
+            outdated.erased.extend(name for name in some if name not in left)
+            outdated.devices.extend(name for name, revision in left.items() if revision > seen.revision)
+        for start in range(0, len(user_names), MANY):
+            written = select(users.c.name, users.c.revision).where(users.c.name.in_(user_names[start : start + MANY]))
+            outdated.users.extend(name for name, revision in connection.execute(written) if revision > seen.revision)
+    return outdated
 
 
 def read(database: Database, asked: Mapping[str, int | None], also_users: Collection[str] = ()) -> Reading:

@@ -76,6 +76,11 @@ def uids(database: Database, names: Collection[str] | None = None) -> dict[str, 
         return dict(connection.execute(select(devices.c.name, devices.c.uid).where(_named(names))).all())
 
 
+def announced_since(database: Database, revision: int) -> list[str]:
+    with database.transaction() as connection:
+        return list(connection.scalars(select(devices.c.name).where(devices.c.revision > revision)))
+
+
 def due(database: Database, before: float, states: Collection[str]) -> list[str]:
     """The devices that time alone will change before then, and those in these states."""
     query = select(devices.c.name).where((devices.c.wakes < before) | devices.c.state.in_(states))

@@ -16,7 +16,7 @@ from stillyou.service.store.sealing import Cipher
 from stillyou.system import native
 
 FILE = "stillyou.reserve"
-SLOT = 2 << 20  # bytes. Two are written in turn, so that a crash within a write leaves the other
+SLOT = 4 << 20  # bytes. Two are written in turn, so that a crash within a write leaves the other
 BALLAST = 1 << 20  # what SQLite needs to open a database, with room to spare
 _HEADER = struct.Struct("<QII")  # generation, length, CRC
 

@@ -144,6 +144,9 @@ class UnitOfWork:
                 del self.unsaved[device]
         return refused
 
+    def uids(self) -> dict[str, str]:
+        return {name: device.record.uid for name, device in self.core.devices.items()}
+
     def saved_seq(self, name: str) -> int | None:
         """The number of the last event that the store is known to have. None if the device is not in memory."""
         return self._devices[device].seq if (device := self.core.devices.get(name)) else None
