@@ -61,12 +61,19 @@ class Desk:
         for t, x, y, kind, button in pieces:
             self.now = (t[-1] + shift) / 1000
             payload = {"t": t + shift, "x": x, "y": y, "kind": kind.astype(int), "button": button.astype(int)}
-            alarmed = any(
-                event.type == "reauth" for event in self.engine.feed("desk", "pointer", payload, now=self.now)
-            )
-            if alarmed:
-                self.engine.reauthenticated("desk", now=self.now, learn=True)
-            yield alarmed
+            yield self._send("pointer", payload)
+
+    def type(self, rows):
+        """Yields the same for each five keys."""
+        rows = rows + np.array([0, 1, 1]) * (1000 * self.now + 1000 - rows[0, 1])
+        for code, down, up in (rows[at : at + 5].T for at in range(0, len(rows), 5)):
+            self.now = max(self.now, down.max() / 1000)
+            yield self._send("keys", {"code": code.astype(int), "down": down, "up": up})
+
+    def _send(self, kind, payload):
+        if alarmed := any(event.type == "reauth" for event in self.engine.feed("desk", kind, payload, now=self.now)):
+            self.engine.reauthenticated("desk", now=self.now, learn=True)
+        return alarmed
 
     def vouched(self):
         """Whether the last hop was found familiar."""
@@ -123,6 +130,43 @@ def changes():
         print(f"{name}: owners with 0, 1, 2... alarms: {np.bincount(counts).tolist()}", flush=True)
 
 
+def fusion():
+    """Made-up pairs: one of bbmas's typists with one of balabit's hands. They take turns, 25 keys and then 20 s."""
+    typists = [
+        rows[["code", "down", "up"]].to_numpy(float) for _, rows in recorded.table("keys/bbmas").groupby("subject")
+    ]
+    typists, hands = [rows for rows in typists if len(rows) >= 3000][:20], list(map(messages, people("balabit")))
+    pairs = [(rows, hands[n % 10][BLOCK * (n // 10) :]) for n, rows in enumerate(typists)]
+
+    def turns(desk, pair, count, pointing):
+        """Yields, for each turn, whether it raised an alarm."""
+        for turn in range(count):
+            typed = list(desk.type(pair[0][1500 + 25 * turn :][:25]))
+            pointed = list(desk.use(pair[1][ENROL + 2 * turn :][:2], pause=1)) if pointing else []
+            desk.now += 20 * (not pointing)
+            yield any(typed + pointed)
+
+    alarms, caught = [0, 0], ([], [])
+    for number, pair in enumerate(pairs):
+        list((desk := Desk()).use(pair[1][:ENROL]))
+        desk.engine.teach("desk", now=desk.now)
+        list(desk.type(np.c_[pair[0][:1500, 0], _without_long_pauses(pair[0][:1500, 1:])]))
+        desk.now += 600
+        for pointing in (False, True):
+            alarms[pointing] += sum(turns(desk.fork(), pair, 60, pointing))
+            for step in range(1, RIVALS + 1):
+                attack = turns(desk.fork(), pairs[(number + step) % len(pairs)], 12, pointing)
+                caught[pointing].append(next((turn for turn, alarmed in enumerate(attack, 1) if alarmed), np.inf))
+    for name, count, found in zip(("typing alone", "with the pointer"), alarms, map(np.array, caught), strict=True):
+        shares = {turn: f"{np.mean(found <= turn):.0%}" for turn in (2, 4, 12)}
+        print(f"{name}: {count} false alarms of {len(pairs)} owners; of {len(found)} strangers, by turn: {shares}")
+
+
+def _without_long_pauses(times):
+    """They would end the teaching."""
+    return times - (np.diff(times[:, 0], prepend=times[0, 0]) - 5000).clip(0).cumsum()[:, None]
+
+
 def samples():
     """Single samples of 45 s. `stillyou train pointer` gives those of 15 s on sapimouse's people."""
     for name in ("pnc", "balabit"):
@@ -138,6 +182,7 @@ PARTS = {
     "pnc": partial(stream, "pnc"),
     "tuning": partial(stream, "balabit", (1, 2)),
     "changes": changes,
+    "fusion": fusion,
     "samples": samples,
 }
 

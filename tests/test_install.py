@@ -35,7 +35,7 @@ def test_the_installed_package_runs_the_demo(tmp_path, source):
     demo = subprocess.run(command, cwd=empty, env=env, capture_output=True, text=True)
     assert (demo.returncode, demo.stderr) == (0, "")
     events = [line.split()[1] for line in demo.stdout.splitlines() if "event:" in line]
-    assert events == ["enrolled", "reauth", "lock", "cleared", "enrolled", "reauth"]
+    assert events == ["enrolled", "reauth", "lock", "cleared", *["enrolled", "reauth"] * 2]
     assert "simulated" in demo.stdout
     assert not list(empty.iterdir())
 

@@ -2,6 +2,7 @@
 
 import os
 import struct
+from itertools import pairwise
 
 from stillyou.agent.capture.rhythm import CODES
 
@@ -46,3 +47,18 @@ class Keyboard:
         self.entry.unlink()
         self.node.unlink()
         os.close(self._pipe)
+
+
+class Mouse(Keyboard):
+    def __init__(self, root, number, facts="E:ID_INPUT_MOUSE=1"):
+        super().__init__(root, number, facts)
+
+    def report(self, time, *events):
+        frame = (*events, (0, 0, 0))
+        os.write(self._pipe, b"".join(struct.pack("llHHi", *divmod(round(1000 * time), 10**6), *e) for e in frame))
+
+    def point(self, message):
+        """A message of `in/pointer`, in steps."""
+        steps = zip(*([b - a for a, b in pairwise([message[axis][0], *message[axis]])] for axis in "xy"), strict=True)
+        for time, kind, (dx, dy) in zip(message["t"], message["kind"], steps, strict=True):
+            self.report(time, *([(1, 0x110, kind == 1)] if kind else [(2, 0, dx), (2, 1, dy)]))

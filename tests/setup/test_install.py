@@ -64,7 +64,9 @@ def test_one_command_guards_a_laptop_out_of_the_sessions_reach_and_one_undoes_it
     assert files(machine, "etc/systemd") == before
     assert "stillyou install --user owner" in machine.stillyou("install", owner=True, **path).stdout
     assert "registered the device laptop for the user owner" in machine.stillyou(*INSTALL, **path).stdout
-    assert "swaylock" in (machine.root / GUARDS / "agent.yaml").read_text()
+    assert "pointer" not in (machine.root / GUARDS / "agent.yaml").read_text()
+    assert "the pointer is captured" in machine.stillyou(*INSTALL, "--pointer", **path).stdout
+    assert all(word in (machine.root / GUARDS / "agent.yaml").read_text() for word in ("swaylock", "pointer: true"))
     until(lambda: status(machine)["capturing"], 60)
     machine.keyboard.type(typed(300))
     until(lambda: status(machine)["state"]["progress"] > 0)

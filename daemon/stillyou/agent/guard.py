@@ -73,7 +73,7 @@ class Guard:
         earlier = len(self._fresh)  # the look at the session covers these
         before, self._session = self._session, await self._platform.session()
         if (departure := await self._platform.departure()) or not (session := self._session):
-            self._capture.want(None)
+            self._capture.want(None, self._judge.copy)
             self._fresh.clear()
             await self._judge.uplink.leave(departure or "logout")
             self._platform.allow_departure()
@@ -94,7 +94,7 @@ class Guard:
         if self._lockout.due(state, time.monotonic()):
             self._enforcing = self._start(self._enforce(session))
         guarding = session.active and not (state and state.state == "paused")
-        self._capture.want((state.models if state else ()) if guarding else None)
+        self._capture.want((state.models if state else ()) if guarding else None, self._judge.copy)
         self._platform.hide_input(self._at_a_prompt)
         self._tell(state, session)
 

@@ -58,6 +58,10 @@ class Judge:
         return state
 
     @property
+    def copy(self) -> Copy:
+        return self._kept.copy
+
+    @property
     def connected(self) -> bool:
         """To a daemon, and not only to its broker."""
         return self.uplink.client.connected and self.uplink.silence <= CONFIRM_WITHIN

@@ -19,6 +19,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     prefix: Annotated[str, Meta(pattern=r"^[\w.-]+(/[\w.-]+)*\Z")] = "stillyou"
     ca_file: str | None = None
     lock_command: tuple[str, ...] = ()
+    pointer: bool = False
 
     def __post_init__(self) -> None:
         if not _private(self.broker):
@@ -30,7 +31,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def signals(self) -> tuple[str, ...]:
         """Those that are captured."""
-        return ("keys",)
+        return ("keys", "pointer") if self.pointer else ("keys",)
 
     def login(self) -> BrokerLogin:
         place = address(self.broker, allow_plaintext=False)

@@ -18,6 +18,8 @@ User = Annotated[str | None, typer.Option(metavar="LOGIN", help="Whose desktop; 
 UserConfig = Annotated[Path | None, typer.Option(hidden=True)]  # since sudo drops XDG_CONFIG_HOME
 Shared = Annotated[bool, typer.Option("--workstation", help="A shared computer, at which each login gets a device.")]
 
+POINTER_OFFER = "Also learn how you move the mouse, to notice a stranger who only clicks? No position is ever stored."
+
 
 def install(
     device: Annotated[str | None, typer.Option(metavar="NAME", help="By default, this machine's name.")] = None,
@@ -27,16 +29,21 @@ def install(
         Path | None, typer.Option(metavar="FILE", help="The authority of that daemon's certificate.")
     ] = None,
     shared: Shared = False,
+    pointer: Annotated[bool | None, typer.Option(help="Also guard by the mouse. A new set-up asks.")] = None,
     user: User = None,
     user_config: UserConfig = None,
 ) -> None:
     """Guard a desktop: set up the system services, a daemon and a device, or move an earlier installation over."""
     if (join and device) or (not join and (code or ca_file or shared)):
         raise typer.BadParameter("--code, --ca-file and --workstation go only with --join, and --device only without")
+    if shared and pointer is not None:
+        raise typer.BadParameter("--pointer does not go with --workstation")
     with explained():
         from stillyou.setup import company, laptop
 
         owner = _as_root("root" if shared else user)
+        if pointer is None and not shared and sys.stdin.isatty() and not laptop.is_installed(owner, user_config):
+            pointer = typer.confirm(POINTER_OFFER) or None
         if join:
             ticket = company.Ticket(join, code or typer.prompt("Joining code"), str(ca_file) if ca_file else None)
             steps = company.join_workstation(ticket) if shared else company.join(owner, ticket, user_config)
@@ -44,6 +51,8 @@ def install(
             steps = laptop.install(owner, device, user_config)
         for step in steps:
             print(step, flush=True)
+        if pointer is not None:
+            print(laptop.set_pointer(owner, pointer))
     if not shared:
         print(
             "\nType as usual: the first paragraphs enrol you. Check that the screen locks with: stillyou doctor --lock"

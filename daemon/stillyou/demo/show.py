@@ -11,6 +11,7 @@ from rich.console import Console
 from stillyou.client import Client
 from stillyou.decision.records import DeviceKind
 from stillyou.demo import stage
+from stillyou.demo.hand import Hand
 from stillyou.demo.offer import offer
 from stillyou.demo.phone import Walker
 from stillyou.demo.typist import Typist
@@ -86,6 +87,16 @@ async def _laptop(client: Client) -> None:
     await scene.listen()
 
 
+async def _browser(client: Client) -> None:
+    scene, owner, thief = Scene(client, "pointer", "s"), Hand(0), Hand(1)
+    await scene.listen()
+    say("\n[bold]A simulated visitor of a site only points and clicks, and is enrolled.[/]")
+    await scene.play(owner.message, 90, 8, "enrolled")
+    say("\n[bold]A simulated thief uses their session, with another mouse.[/]")
+    thief.clock = owner.clock + 5000
+    await scene.play(thief.message, 20, 9, "reauth")
+
+
 async def _phone(client: Client) -> None:
     scene, owner, thief = Scene(client, "motion", "s"), Walker(0), Walker(1)
     await scene.listen()
@@ -99,7 +110,11 @@ async def _phone(client: Client) -> None:
 async def _run() -> None:
     say("The daemon, its broker and its models are real. The people are [bold]simulated[/], and sped up.")
     async with stage.running() as running:
-        scripts: dict[DeviceKind, Callable[[Client], Awaitable[None]]] = {"agent": _laptop, "phone": _phone}
+        scripts: dict[DeviceKind, Callable[[Client], Awaitable[None]]] = {
+            "agent": _laptop,
+            "browser": _browser,
+            "phone": _phone,
+        }
         for kind, script in scripts.items():
             async with running.device(f"simulated-{kind}", kind) as client:
                 await client.ready(30)

@@ -1,4 +1,4 @@
-"""The pointer on the wire: raw events on `in/pointer`."""
+"""The pointer on the wire: events on `in/pointer`, and hops that the device embedded on `in/pointer-rhythm`."""
 
 import struct
 from typing import Literal
@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from stillyou.messages.keys import Rhythm
 from stillyou.messages.wire import BadMessage
 
 MOVE, PRESS, RELEASE, WHEEL = range(4)  # the values of `kind`
@@ -16,6 +17,8 @@ _LATEST_MS = 1e14  # Unix time in microseconds is already beyond it
 _FARTHEST = 1e9  # pixels
 _DENSEST_MS, _ENOUGH = 0.06, 20  # no mouse reports this often, over so many events
 
+# Each has templates of its own. The raw ones give a device's counts, before the system has turned them into pixels.
+PointerInput = Literal["mouse", "touchpad", "touch", "raw_mouse", "raw_touchpad"]
 Events = NDArray[np.float64]  # the rows t, x, y, kind and button
 
 
@@ -27,7 +30,7 @@ class Pointer(Struct, omit_defaults=True, gc=False):
     y: list[float]
     kind: list[Literal[0, 1, 2, 3]]
     button: list[int] | None = None
-    input: Literal["mouse", "touchpad", "touch"] = "mouse"
+    input: PointerInput = "mouse"
 
     def __post_init__(self) -> None:
         count = len(self.t)
@@ -53,3 +56,9 @@ class Pointer(Struct, omit_defaults=True, gc=False):
         if max(farthest) > _FARTHEST:
             raise BadMessage("wrong_unit", "pointer positions must be pixels; these are beyond any screen")
         return events
+
+
+class PointerRhythm(Rhythm, omit_defaults=True, gc=False):
+    """A hop's `keys` are its seconds."""
+
+    input: PointerInput = "mouse"  # type: ignore[assignment]

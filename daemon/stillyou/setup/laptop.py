@@ -60,6 +60,20 @@ def install(owner: Account, device: str | None = None, user_config: Path | None 
         yield f"removed what was moved from {earlier.folder}"
 
 
+def is_installed(owner: Account, user_config: Path | None = None) -> bool:
+    return (places.config(owner.pw_uid) / "agent.yaml").exists() or Earlier(owner, user_config).exists
+
+
+def set_pointer(owner: Account, captured: bool) -> str:
+    """On a desktop that is installed. The file's other lines stay as they are."""
+    file = places.config(owner.pw_uid) / "agent.yaml"
+    with acting_as(accounts.find(places.ACCOUNT)):
+        kept = re.sub(r"(?m)^pointer:.*\n?", "", file.read_text("utf-8-sig"))
+        file.write_text(f"{kept.rstrip()}\n" + "pointer: true\n" * captured)
+    units.run("systemctl", "restart", f"stillyou-guard@{owner.pw_uid}")
+    return f"the pointer is {'' if captured else 'not '}captured"
+
+
 def _register(owner: Account, guard: Account, device: str) -> Iterator[str]:
     folder, locker = places.config(owner.pw_uid), lock_command(owner.pw_uid)
     with acting_as(guard):

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from stillyou.messages.keys import Keys, Rhythm
 from stillyou.messages.motion import Motion, SensorLogger
-from stillyou.messages.pointer import Pointer
+from stillyou.messages.pointer import Pointer, PointerRhythm
 from stillyou.verifiers.keys import KeysSignal
 from stillyou.verifiers.model import Model
 from stillyou.verifiers.motion import MotionSignal
@@ -46,7 +46,7 @@ SIGNALS: dict[str, SignalSpec] = {
     "pointer": SignalSpec(
         "pointer",
         PointerSignal,
-        {"pointer": Pointer},
+        {"pointer": Pointer, "pointer-rhythm": PointerRhythm},
         learnable=0.8,
         report_after=300,
         weak=True,

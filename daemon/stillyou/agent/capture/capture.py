@@ -13,6 +13,7 @@ from stillyou.agent.capture import models
 from stillyou.agent.errors import Fault
 from stillyou.agent.platform import Input, Platform
 from stillyou.agent.settings import Settings
+from stillyou.decision.offline import Copy
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +31,10 @@ class Capture:
         self.working = False
         self.failed = False  # the fault has lasted
 
-    def want(self, ids: Sequence[str] | None) -> None:
-        """None stops it. With no ids, the installed model is used."""
+    def want(self, ids: Sequence[str] | None, copy: Copy) -> None:
+        """The typing models. None stops it; with no ids, the installed one is used. `copy` names the pointer's."""
+        if ids is not None:
+            ids = [*(ids or [models.shipped_id()]), *(models.pointer_ids(copy) if self._settings.pointer else ())]
         if ids != self._wanted:
             self._wanted = ids
             self.start_afresh()
@@ -49,7 +52,7 @@ class Capture:
             self._changed.clear()
             if self._wanted is not None:
                 async with asyncio.TaskGroup() as tasks:
-                    self._task = tasks.create_task(self._keep_capturing(self._wanted or [models.shipped_id()]))
+                    self._task = tasks.create_task(self._keep_capturing(self._wanted))
 
     async def _keep_capturing(self, ids: Sequence[str]) -> NoReturn:
         worked = time.monotonic()
@@ -76,5 +79,5 @@ class Capture:
     async def _stock(self, model_id: str) -> None:
         """The local engine takes its models from the cache, where an upgrade leaves them."""
         if not models.find(model_id, [self._cache]):
-            shipped = model_id == models.shipped_id()
-            models.keep(models.shipped() if shipped else await api.model(self._settings, model_id), self._cache)
+            signal = next((each for each in models.SIGNALS if models.shipped_id(each) == model_id), None)
+            models.keep(models.shipped(signal) if signal else await api.model(self._settings, model_id), self._cache)

@@ -1,4 +1,4 @@
-"""Typing models on this machine, each in a folder named by its id."""
+"""Models on this machine, each in a folder named by its id."""
 
 import re
 from collections.abc import Iterable
@@ -6,19 +6,34 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import msgspec
+
 from stillyou.agent.errors import Fault
-from stillyou.verifiers.model import PARTS, SHIPPED, BadModel, Model
+from stillyou.decision.offline import Copy
+from stillyou.verifiers.model import PARTS, SETTINGS, SHIPPED, BadModel, Model
+
+SIGNALS = ("keys", "pointer")  # that a desktop can capture
 
 _ID, _FILE = re.compile(r"[0-9a-f]{32}"), re.compile(r"\w[\w.-]{0,100}")
 
 
-def shipped() -> Model:
-    return Model.load(SHIPPED / "keys")
+def shipped(signal: str = "keys") -> Model:
+    return Model.load(SHIPPED / signal)
 
 
 @cache
-def shipped_id() -> str:
-    return shipped().id
+def shipped_id(signal: str = "keys") -> str:
+    return shipped(signal).id
+
+
+def of_the_pointer(model: Model) -> bool:
+    return str(msgspec.json.decode(model.files.get(SETTINGS, b"{}")).get("format")).startswith("pointer-")
+
+
+def pointer_ids(copy: Copy) -> list[str]:
+    """Those that the pointer must go through: the daemon's current one first."""
+    needed = [template.model for template in copy.templates if template.signal == "pointer"]
+    return list(dict.fromkeys([copy.models.get("pointer") or shipped_id("pointer"), *needed]))
 
 
 def find(model_id: str, folders: Iterable[Path]) -> Model | None:

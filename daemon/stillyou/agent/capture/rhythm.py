@@ -8,13 +8,16 @@ from typing import NamedTuple
 
 import msgspec
 
+from stillyou.agent.capture.hops import without_input
+from stillyou.agent.capture.models import of_the_pointer
+from stillyou.agent.capture.pointing import PointerEvent, Pointing
 from stillyou.agent.errors import Fault
 from stillyou.agent.platform import Input
-from stillyou.messages.keys import Keys, Rhythm, RhythmHop
+from stillyou.messages.keys import Keys, Rhythm
 from stillyou.verifiers.keys import KeysSignal
 from stillyou.verifiers.keys.cutter import LONGEST_MS
 from stillyou.verifiers.model import Model
-from stillyou.verifiers.signal import Hop
+from stillyou.verifiers.pointer import PointerSignal
 
 
 def _row(first: int, names: str, prefix: str = "") -> dict[int, str]:
@@ -105,30 +108,30 @@ class HiddenKeys:
 
 
 async def embedded(
-    keys: AsyncGenerator[list[KeyEvent]], models: Sequence[Model], hidden: Callable[[], bool]
+    source: AsyncGenerator[Sequence[KeyEvent | PointerEvent]], models: Sequence[Model], hidden: Callable[[], bool]
 ) -> AsyncGenerator[Input]:
-    """Both streams start with an empty item, which says that they work. A key that is `hidden` gives no stroke."""
+    """Both streams start with an empty item, which says that they work. Nothing that is `hidden` enters a hop."""
     try:
-        signals = [KeysSignal(model) for model in models]
+        signals = [KeysSignal(model) for model in models if not of_the_pointer(model)]
+        pointers = [PointerSignal(model) for model in models if of_the_pointer(model)]
     except Exception as error:  # onnxruntime's have no other base
         raise Fault(f"this version of stillyou cannot run the daemon's model ({type(error).__name__})") from None
     strokes, cutter, hidden_keys = Strokes(), signals[0].cutter(), HiddenKeys()
-    async with aclosing(keys):
-        await anext(keys)
+    pointing = Pointing(pointers) if pointers else None
+    async with aclosing(source):
+        await anext(source)
         yield Input()
-        async for events in keys:
+        async for heard in source:
+            if pointing and not hidden():
+                for hops_of_pointer in pointing.feed(event for event in heard if isinstance(event, PointerEvent)):
+                    yield hops_of_pointer
+            if not (events := [event for event in heard if isinstance(event, KeyEvent)]):
+                continue
             if hidden():
                 if count := hidden_keys.count(event for event in events if event.pressed):
                     yield count
                 events = [event for event in events if not event.pressed]
             if hops := cutter.cut(strokes.feed(events)):
                 signals[0].assess(hops)
-                message = msgspec.json.encode(Rhythm([_without_keys(hop, signals) for hop in hops]))
+                message = msgspec.json.encode(Rhythm([without_input(hop, signals) for hop in hops]))
                 yield Input("rhythm", message, sum(hop.size for hop in hops))
-
-
-def _without_keys(hop: Hop, signals: Sequence[KeysSignal]) -> RhythmHop:
-    embeddings = {each.model.id: each.embed([hop])[0].astype("<f2").tobytes() for each in signals if hop.weight}
-    return RhythmHop(
-        embeddings, hop.size, hop.weight, hop.flags, dict(zip(signals[0].traits, hop.summary, strict=False))
-    )

@@ -29,7 +29,7 @@ _HIDE, _SHOW = b"-", b"+"  # what a guard may send after its request
 
 class _Request(msgspec.Struct):
     seat: str
-    models: Annotated[Sequence[str], msgspec.Meta(min_length=1, max_length=4)]
+    models: Annotated[Sequence[str], msgspec.Meta(min_length=1, max_length=8)]
     hidden: bool
 
 
@@ -77,7 +77,8 @@ class Reader:
         self._seats: set[str] = set()  # those that have a stream
 
     async def run(self, notify: Callable[[str], None]) -> NoReturn:
-        models.keep(models.shipped(), places.shipped_models())
+        for signal in models.SIGNALS:
+            models.keep(models.shipped(signal), places.shipped_models())
         with closing(await asyncio.start_unix_server(self._serve, places.reader_socket())):
             places.reader_socket().chmod(0o660)
             notify("READY=1")
@@ -117,9 +118,9 @@ async def _stream(request: _Request, requests: asyncio.StreamReader, say: Callab
         return
 
     async def relay() -> None:
-        keys = evdev.key_events(request.seat, places.ROOT)
         wanted = [model for model in found.values() if model]
-        async with aclosing(embedded(keys, wanted, lambda: request.hidden)) as stream:
+        events = evdev.events(request.seat, places.ROOT, pointer=any(map(models.of_the_pointer, wanted)))
+        async with aclosing(embedded(events, wanted, lambda: request.hidden)) as stream:
             async for heard in stream:
                 say(_Line(heard))
 
