@@ -96,6 +96,14 @@ def test_an_owner_who_types_is_not_challenged_for_another_mouse(both):
     assert work(both, OWNER, OWNER, 16) + work(both, OWNER, INTRUDER, 40) == []
 
 
+def test_a_pointer_vouches_for_nothing_once_typing_guards(both):
+    both.point(OWNER, 170)
+    for _ in range(40):
+        both.type(INTRUDER, 30, edit=lambda message: message | {"input": "touch"})
+        both.point(OWNER, 7)
+    assert len(both.engine.templates("laptop")) == 2
+
+
 def test_a_good_pointer_does_not_excuse_a_strangers_typing(both):
     assert "reauth" in work(both, INTRUDER, OWNER, 4)
     assert next(event.reason for event in both.events if event.type == "reauth") == "typing_mismatch"

@@ -22,12 +22,15 @@ def witnesses(heard: Heard) -> list[str]:
 
 
 def vouches(heard: Heard, opinion: Opinion) -> bool:
-    """Whether a hop may witness another kind of input. A weak signal's window must also be wholly of this sitting."""
+    """Whether a hop may witness another kind of input.
+
+    A weak signal's may only for a user who has nothing better, and once its window is wholly of this sitting.
+    """
     if not SIGNALS[heard.signal].weak:
         return opinion.familiar
     trail = heard.trail
     trail.sitting = trail.sitting + 1 if heard.now - trail.last <= SITTING_PAUSE else 1
-    return opinion.familiar and trail.sitting >= WINDOW
+    return opinion.familiar and trail.sitting >= WINDOW and not is_spare(heard)
 
 
 def is_spare(heard: Heard) -> bool:
