@@ -46,6 +46,12 @@ def test_an_unknown_kind_is_refused_by_its_row(tmp_path):
         recordings.read([path])
 
 
+def test_a_table_of_positions_alone_is_told_what_it_lacks(tmp_path):
+    (path := tmp_path / "mouse.csv").write_text("t,x,y\n0,3,4\n20,5,4\n")
+    with pytest.raises(BadMessage, match="pointer needs t, x, y, kind, and this lacks kind"):
+        recordings.read([path])
+
+
 def test_replay_shows_the_trust_falling_and_the_alarm(tmp_path):
     pd.concat([used(1, 0, 600), used(2, 1, 200)]).to_csv(path := tmp_path / "study.csv", index=False)
     told = [(moment["subject"], moment["type"]) for moment in run("replay", path, "--json")]

@@ -8,7 +8,7 @@ from stillyou.messages.events import Challenge
 VERIFY, USE_PAGE, NO, YES = "Verify", "Use a PIN or signature", "No", "Yes, it was me"
 _SEE_WHY = "Run `stillyou doctor` to see why."
 
-ENROLLED = Notice("stillyou knows your typing", "It guards this session from now on.")
+ENROLLED = Notice("stillyou knows you now", "It guards this session.")
 TEACHING = Notice(
     "stillyou is learning your typing", "Start within a minute, and type a few sentences. It stops at your first pause."
 )
@@ -19,7 +19,8 @@ UNFINISHED_UPGRADE = Notice("stillyou is not guarding", "Run `stillyou install` 
 
 def challenge(asked: Challenge) -> Notice:
     buttons = (VERIFY, USE_PAGE) if has_page(asked) else (VERIFY,)
-    text = "The typing does not look like the owner's. Show that it is you, or the screen will lock."
+    what = "pointer" if asked.reason == "pointer_mismatch" else "typing"
+    text = f"The {what} does not look like the owner's. Show that it is you, or the screen will lock."
     return Notice("Is it still you?", text, buttons)
 
 
@@ -33,8 +34,10 @@ def lock_failed(why: str) -> Notice:
 
 def question(rejected_at: datetime, locked: bool) -> Notice:
     time = f"{rejected_at.astimezone():%H:%M}"
-    title = f"Typing locked this screen at {time}. Was that you?" if locked else f"Was that you, at {time}?"
-    return Notice(title, "If it was, stillyou learns that way of typing. If you are not sure, say no.", (NO, YES))
+    title = f"stillyou locked this screen at {time}. Was that you?" if locked else f"Was that you, at {time}?"
+    return Notice(
+        title, "If it was, stillyou learns that way of typing or pointing. If you are not sure, say no.", (NO, YES)
+    )
 
 
 def paused(until: datetime) -> Notice:

@@ -75,10 +75,14 @@ def what_is_missing(headers: Iterable[Collection[str]], hints: Hints) -> BadMess
     """For a file in which no line is a whole header. It quotes no heading, since that line may be someone's typing."""
     cases = [(layout, layout.lacks(found, hints)) for found in headers for layout in LAYOUTS]
     if near := [(layout, lacks) for layout, lacks in cases if len(lacks) < len(layout.needs.split())]:
-        layout, lacks = min(near, key=lambda case: (len(case[1]) - len(case[0].needs.split()), len(case[1])))
-        advice = " ".join(f"--column {name}=HEADING" for name in lacks)
-        needs = layout.needs.replace(" ", ", ")
-        return refuse(f"a table of {layout.kind} needs {needs}, and this lacks {', '.join(lacks)}; give {advice}")
+        gaps = [(len(lacks) - len(layout.needs.split()), len(lacks)) for layout, lacks in near]
+        nearest: dict[str, str] = {}  # `t`, `x` and `y` are as near to a pointer's as to a signature's
+        for (layout, lacks), gap in zip(near, gaps, strict=True):
+            advice = " ".join(f"--column {name}=HEADING" for name in lacks)
+            needs = f"a table of {layout.kind} needs {layout.needs.replace(' ', ', ')}"
+            if gap == min(gaps) and (len(lacks) == 1 or not nearest):
+                nearest.setdefault(layout.kind, f"{needs}, and this lacks {', '.join(lacks)}; give {advice}")
+        return refuse(". Or ".join(nearest.values()))
     needs = "; ".join(f"{kind}: {layout.needs.replace(' ', ', ')}" for kind, layout in sorted(OF_KIND.items()))
     if cases:
         return refuse(f"it lacks the columns that are needed ({needs}); give --column NAME=HEADING for each")
