@@ -75,6 +75,17 @@ def test_a_claim_makes_a_candidate_and_later_input_a_template(desk):
     desk.alarm(style=THIRD)
 
 
+@pytest.mark.parametrize("reply", ["no", "false", "0", [False]])
+def test_only_true_is_a_yes(desk, reply):
+    desk.alarm()
+    with pytest.raises(TypeError, match="learn must be True or False"):
+        desk.verify(learn=reply)
+    desk.verify()
+    with pytest.raises(TypeError, match="mine must be True or False"):
+        desk.claim(mine=reply)
+    assert stages(desk) == ["template"]
+
+
 def test_a_candidate_shields_no_stranger(desk):
     claimed(desk).wait(45)
     desk.alarm()

@@ -42,6 +42,14 @@ def test_an_owner_who_has_answered_dictates_in_peace(answered):
     assert answered.state().unscorable == "machine"
 
 
+@pytest.mark.parametrize("wish", [lambda desk: desk.claim(), lambda desk: desk.teach()], ids=["a yes", "teaching"])
+def test_a_further_proof_does_not_end_the_sitting(answered, wish):
+    answered.wait(40)
+    answered.verify()
+    wish(answered)
+    assert dictate(answered) == []
+
+
 def test_a_stranger_is_still_caught_in_that_sitting(answered):
     dictate(answered)
     answered.alarm()

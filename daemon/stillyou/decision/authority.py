@@ -34,7 +34,9 @@ def verify(
     if learn and proof != "fresh":
         raise BadMessage("not_verified", "only an owner who has just given more than a password can claim input")
     unanswered = record.rejections[-1] if record.rejections and not record.rejections[-1].answered else None
+    excused = None if proof == "bare" else record.machine_excused  # a proof ends no sitting; an unlock follows one
     device.clean_slate(now)
+    record.machine_excused = excused
     record.verified_at, record.proved_at, record.screen_locked = now, now if proof == "fresh" else None, False
     if proof in ("late", "fresh"):  # nothing less earns more guesses at a PIN
         device.user.record.failures = 0
@@ -75,8 +77,9 @@ def claim(device: Device, now: float, mine: bool, by: str, alarm: int | None = N
 def teach(device: Device, now: float, by: str) -> None:
     """Learn the input that starts within a minute, up to its first pause."""
     device.allow("teach")
+    record, excused = device.record, device.record.machine_excused
     device.clean_slate(now)
-    device.record.teaching = Sitting(by, now, now + TEACHING_STARTS_WITHIN)
+    record.teaching, record.machine_excused = Sitting(by, now, now + TEACHING_STARTS_WITHIN), excused
     device.move("teach", now)
 
 

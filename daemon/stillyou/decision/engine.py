@@ -43,13 +43,14 @@ class Engine:
         `learn=True` adds that the owner says the rejected input was theirs. `learn=False` says that this login must
         not be trusted with more, as when it was by a password alone.
         """
-        proof: authority.Proof = "password" if learn is False else "fresh"
-        authority.verify(self._device(device, now), now, "login", BY, proof, bool(learn))
+        claims = learn is not None and _yes_or_no("learn", learn)
+        proof: authority.Proof = "fresh" if claims or learn is None else "password"
+        authority.verify(self._device(device, now), now, "login", BY, proof, claims)
         return self._core.take_events()
 
     def claim(self, device: str, *, now: float, mine: bool, alarm: int | None = None) -> list[Event]:
         """Give the verified owner's reply to "Was that you?", about the latest alarm or the one with this `seq`."""
-        authority.claim(self._device(device, now), now, mine, BY, alarm)
+        authority.claim(self._device(device, now), now, _yes_or_no("mine", mine), BY, alarm)
         return self._core.take_events()
 
     def teach(self, device: str, *, now: float) -> list[Event]:
@@ -93,3 +94,10 @@ class Engine:
         if not 0 <= now < 1e11:
             raise ValueError("now must be in Unix seconds")
         return self._core.devices.get(name) or self._core.add_device(name)
+
+
+def _yes_or_no(name: str, reply: object) -> bool:
+    """A form's "no" is true to Python, and must not pass for the owner's claim."""
+    if reply not in (True, False):
+        raise TypeError(f"{name} must be True or False")
+    return bool(reply)
