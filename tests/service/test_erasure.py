@@ -87,6 +87,14 @@ def test_a_restore_leaves_out_a_leaver_and_says_so_until_told_their_name(store, 
     assert store.people == EVERYONE
 
 
+def test_a_restore_says_what_became_of_the_templates(store, prepared):
+    file = prepared / "backup"
+    assert store("restore", file) == "nothing was brought back\n"
+    assert "put back the earlier templates of the devices desk\n" in store("restore", file, "--user", "desk")
+    store.lose_database()
+    assert "with their templates, the devices desk, laptop, newcomer, phone\n" in store("restore", file)
+
+
 def test_a_later_backup_takes_its_erasures_to_another_machine(store, prepared, tmp_path):
     store("user", "erase", "owner")
     store("backup", tmp_path / "later")

@@ -1,6 +1,7 @@
 """The learning rule through the real daemon: on real typing over MQTT, and by the operator's commands."""
 
 import json
+import time
 
 import pytest
 
@@ -93,3 +94,22 @@ def test_a_pause_of_years_is_refused(daemon):
     daemon.device("idle")
     refusal = daemon.cli("device", "pause", "idle", "--for", "3650d", check=False)
     assert refusal.returncode and "31 days" in refusal.stderr
+
+
+def test_monitor_off_says_so_when_the_policy_keeps_it_on(tmp_path):
+    idle = Daemon(tmp_path, policy={"monitor": True})
+    idle.operator.add(["pilot"], monitor=True)
+    assert "nothing is enforced, since policy.monitor" in idle.cli("device", "monitor", "pilot", "--off").stdout
+
+
+def test_a_device_that_was_not_heard_for_days_is_not_listed_as_trusted(tmp_path):
+    idle = Daemon(tmp_path)
+    idle.operator.add(["drawer"])
+
+    def put_away(device):
+        device.record.state, device.record.last_seen = "trusted", time.time() - 3 * 86_400
+        device.journal.urgent.add(device)
+
+    idle.operator.change_device("drawer", put_away)
+    listed = idle.cli("device", "list").stdout
+    assert "not heard" in listed and "trusted" not in listed

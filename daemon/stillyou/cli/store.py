@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -59,17 +60,19 @@ def restore(
             raise
         done = attempt([read_passphrase(None)])
     about(done.users, [*done.devices, *done.rewound])
-    print(f"devices brought back: {len(done.devices)}; devices whose templates were restored: {len(done.rewound)}")
+    if not (done.users or done.devices or done.rewound):
+        print("nothing was brought back")
     _print_names("brought back the users", done.users)
-    _print_names("brought back the devices", done.devices)
-    _print_names("left out, as erased, the users", sorted(done.left_out.users), "; --user NAME brings one back")
+    _print_names("brought back, with their templates, the devices", done.devices)
+    _print_names("put back the earlier templates of the devices", done.rewound)
+    _print_names("left out, as erased, the users", done.left_out.users, "; --user NAME brings one back")
     _print_names("left out, as erased, the devices", done.left_out.devices, "; --device NAME brings one back")
 
 
-def _print_names(heading: str, names: list[str], advice: str = "") -> None:
+def _print_names(heading: str, names: Collection[str], advice: str = "") -> None:
     if names:
         more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
-        print(f"{heading} {', '.join(names[:NAMES_SHOWN])}{more}{advice}")
+        print(f"{heading} {', '.join(sorted(names)[:NAMES_SHOWN])}{more}{advice}")
 
 
 def nats_accounts(config: ConfigFile = None) -> None:
