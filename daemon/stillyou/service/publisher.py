@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 AT_ONCE = 200
 STATES_AT_ONCE = 32  # of those without an event, since the next lock waits behind them
 REMEMBERED = 10_000  # told events, so that one which is heard of again is not repeated
-RETRY = 0.5  # seconds
+RETRY, REST = 0.5, 0.05  # seconds
 REFUSAL_BURST, REFUSAL_RATE = 20, 1.0  # for one device
 
 
@@ -220,7 +220,7 @@ class Publisher:
             return
         self._erasures_due, before = False, dict(self._on_broker)
         try:
-            stored = await asyncio.to_thread(lookup.uids, self._database)
+            stored = await self._stored_uids(list(before))
         except StoreError:
             self._erasures_due = True
             raise
@@ -233,6 +233,14 @@ class Publisher:
                 self._states[name] = b""
                 self._to_say.set()
             self._restating.append(name)  # a namesake may have been added
+
+    async def _stored_uids(self, names: list[str]) -> dict[str, str]:
+        """With rests, since a thread that reads a whole fleet would keep the interpreter from scoring."""
+        stored: dict[str, str] = {}
+        for start in range(0, len(names), 5 * AT_ONCE):
+            await asyncio.sleep(REST if start else 0)
+            stored |= await asyncio.to_thread(lookup.uids, self._database, names[start : start + 5 * AT_ONCE])
+        return stored
 
 
 def _names_in(database: Database, partitions: set[int]) -> list[str]:

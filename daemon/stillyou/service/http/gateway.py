@@ -14,6 +14,7 @@ from stillyou.service.http.routing import DEVICE, PASSWORD, READ, Call, Done, Ro
 from stillyou.service.store import history, lookup, saved_models
 from stillyou.service.store.database import Database
 from stillyou.service.store.encoding import read_state
+from stillyou.verifiers.signals import SIGNALS
 
 route = Routes()
 
@@ -21,9 +22,9 @@ Kind = Literal[KINDS]  # type: ignore[valid-type]
 
 # What each token may send. A password may send anything; a page must not pause its own guard or vouch for itself.
 SENDS = {
-    "device": ("keys", "motion", "pointer", "answer", "claim", "status"),
+    "device": (*SIGNALS, "answer", "claim", "status"),
     "answer": ("answer", "claim"),
-    "phone": ("sensor-logger", "motion"),
+    "phone": tuple(topic for spec in SIGNALS.values() if spec.app_topics for topic in spec.topics),
 }
 EVENTS_AT_ONCE = 100
 
