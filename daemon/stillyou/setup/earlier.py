@@ -88,7 +88,7 @@ class Earlier:
                 own.append(Path(settings.load(self.folder / "agent.yaml").password_file))
             if DAEMON in self._receipt.units and (self.folder / "config.yaml").exists():
                 shutil.rmtree(self._state_dir(), ignore_errors=True)
-                own.append(self.folder / "config.yaml")
+                own += [self.folder / name for name in _read(self.folder)]  # the daemon's secrets moved too
             shutil.rmtree(Path(self._owner.pw_dir, ".cache/stillyou/models"), ignore_errors=True)
             for path in own:
                 path.unlink(missing_ok=True)
