@@ -1,4 +1,4 @@
-"""Error rates on sentences, and alarms under each preset, for the people whom constants were chosen on and the others.
+"""Error rates on sentences, and alarms under each preset, for everyone and for the half on whom nothing was chosen.
 
 python benchmarks/typing_accuracy.py FOLDER_OF_TABLES [MODEL_FOLDER]
 """
@@ -19,7 +19,7 @@ def people(path):
 
 
 def parts(everyone):
-    return {"tuned on": everyone[::2], "the others": everyone[1::2], "all": everyone}
+    return {"the others": everyone[1::2], "all": everyone}
 
 
 def sentences(verifier, person):
@@ -44,7 +44,7 @@ def main(folder, models):
     hidden = [sentences(verifier, person.assign(code=0)) for person in aalto[1::2]]
     print("aalto without key codes, the others:", sentence_rates(verifier, hidden), flush=True)
 
-    for table in ("villani", "neuroqwerty"):
+    for table in ("bbmas", "villani", "neuroqwerty"):
         everyone = [alarms.owner("keys", "", person, signal) for person in people(folder / f"{table}.parquet")]
         for part, owners in parts(everyone).items():
             for preset in alarms.measure("keys", [owner for owner in owners if owner], models, untracked).presets:

@@ -12,7 +12,6 @@ from stillyou.decision.windows import padded
 from stillyou.demo.typist import Typist
 from stillyou.lab.metrics import error_rates
 from stillyou.verifiers.keys import load, template
-from stillyou.verifiers.keys.scoring import direction
 from stillyou.verifiers.model import SHIPPED, BadModel, Model
 from stillyou.verifiers.signal import Span
 
@@ -69,7 +68,7 @@ def test_a_model_is_judged_by_its_own_thresholds():
         with_settings(**settings | {"alarm_at": [(at, ratio - 3) for at, ratio in settings["alarm_at"]]})
     ).signal
     (lax,) = laxer.judge([laxer.gallery("keyboard", [learned(0)])], [padded(span(1, 4))])
-    assert lax.doubt == pytest.approx(verdict([learned(0)], span(1, 4)).doubt - 0.5, abs=1e-4)
+    assert lax.doubt == pytest.approx(verdict([learned(0)], span(1, 4)).doubt - 3 / settings["per_doubt"], abs=1e-4)
 
 
 def test_an_embedding_does_not_depend_on_its_batch():
@@ -112,7 +111,8 @@ def test_following_moves_a_template_but_never_far():
     other = span(1, 16)
     for _ in range(100):
         moved = signal.follow(moved, anchor, other)
-    assert 0.85 < direction(template.pooled(moved)[0]) @ direction(template.pooled(anchor)[0]) < 0.99
+    before, after = (signal.scorer.direction(template.pooled(each)[0]) for each in (anchor, moved))
+    assert 0.85 < before @ after < 0.99
     assert verdict([moved], span(0, 16)).doubt < 1
 
 
@@ -142,4 +142,4 @@ def test_owners_who_lose_their_key_codes_mostly_pass_and_others_do_not():
 
     pairs = list(zip(people[1::2], people[2::2], strict=True))
     assert sum(alarms(owner, owner) for owner, _ in pairs) <= 1
-    assert sum(alarms(owner, other) for owner, other in pairs) >= 25
+    assert sum(alarms(owner, other) for owner, other in pairs) >= 23

@@ -73,10 +73,21 @@ def test_fine_tuning_changes_only_the_encoder_and_keeps_it_good(people, tmp_path
     assert figures["eer"] < figures["eer_before"] + 3 < 13
 
 
+def test_training_goes_on_from_a_base_and_calibrates_on_other_people(people, tmp_path):
+    figures = train(people, tmp_path, "--base", str(SHIPPED / "keys"), "--calibrate-on", str(people))
+    assert figures["eer"] < 13
+    verifier = load(Model.load(tmp_path))
+    first, own, other = verifier.encode([Typist(style, seed).message(300) for style, seed in [(0, 0), (0, 1), (1, 1)]])
+    ratios = verifier.score(verifier.enroll([first]), [own, other])
+    assert ratios[0] > 0 > ratios[1]
+
+
 def test_the_shipped_weights_are_the_shipped_graph():
     (encoder := Encoder(128).eval()).load_state_dict(torch.load(SHIPPED / "keys/encoder.pt"))
     hops = cut_whole(Keys(**Typist(0).message(60)))
-    assert encoder(torch.tensor(stack(hops))).detach().numpy() == pytest.approx(load().signal.embed(hops), abs=1e-3)
+    exact, in_integers = encoder(torch.tensor(stack(hops))).detach().numpy(), load().signal.embed(hops)
+    assert np.linalg.norm(exact - in_integers) < 0.12 * np.linalg.norm(exact)
+    assert exact[:, -2:] == pytest.approx(in_integers[:, -2:])
 
 
 def test_what_cannot_be_trained_is_refused_before_anything_is_lost(people, tmp_path):

@@ -15,6 +15,7 @@ from rigs.integrations import webhook
 from rigs.receiver import Receiver
 from stillyou.demo.phone import Walker
 from stillyou.demo.typist import Typist
+from stillyou.verifiers.model import SHIPPED, Model
 
 FOLDER = Path(__file__).with_name("first_release")
 LOGINS = json.loads((FOLDER / "logins.json").read_text())
@@ -90,6 +91,16 @@ def test_typing_is_guarded_and_the_pin_and_signature_pass(daemon):
     laptop.send("keys", Typist(0, 1).message(500))
     daemon.settle()
     assert laptop.state["state"] == "trusted"
+
+
+def test_the_typing_profile_moves_to_the_present_model_and_goes_on_guarding(daemon):
+    laptop, present = connect(daemon, "laptop"), Model.load(SHIPPED / "keys").id
+    laptop.send("keys", Typist(0, 2).message(1500))
+    until(lambda: laptop.state["models"] == [present])
+    assert laptop.state["state"] == "trusted"
+    laptop.send("keys", Typist(1, 3).message(500))
+    laptop.wait("lock")
+    daemon.cli("device", "clear", "laptop", env=daemon.env)
 
 
 def test_walking_is_guarded(daemon):

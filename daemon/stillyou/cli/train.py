@@ -30,16 +30,23 @@ def keys(
     recipe: Annotated[Recipe, typer.Option(help="Ours, TypeNet II's as published, or adapt a model.")] = Recipe.shipped,
     size: Annotated[int | None, typer.Option(min=2, max=512, help="Of an embedding.", show_default="128")] = None,
     base: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The model to fine-tune.", show_default="the shipped one")
+        Path | None,
+        typer.Option(metavar="DIR", help="The model to start from.", show_default="none; the shipped one to fine-tune"),
+    ] = None,
+    calibrate_on: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="Other typing, whose every second person helps to calibrate. Repeatable."),
     ] = None,
     steps: Annotated[int | None, typer.Option(min=1, show_default="14000, or 300 to fine-tune")] = None,
     batch: Annotated[int, typer.Option(min=2, help="People in each step.")] = 512,
 ) -> None:
     """Train the typing model, and print its error rates on people set aside."""
-    if size and recipe is Recipe.fine_tune:
-        raise Problem("fine-tuning keeps the size of its base; leave out --size")
-    if base and recipe is not Recipe.fine_tune:
-        raise Problem("--base needs --recipe fine-tune")
+    if size and (base or recipe is Recipe.fine_tune):
+        raise Problem("a model keeps the size of its base; leave out --size")
+    if base and recipe is Recipe.paper:
+        raise Problem("the paper's recipe starts from no model; leave out --base")
+    if calibrate_on and recipe is Recipe.fine_tune:
+        raise Problem("fine-tuning keeps the calibration of its base; leave out --calibrate-on")
     from stillyou.lab import recordings
     from stillyou.lab.training import keys
 
@@ -48,8 +55,9 @@ def keys(
     if recipe is Recipe.fine_tune:
         _print(keys.fine_tune(table, out, base or SHIPPED / "keys", steps=steps or 300, batch=batch))
     else:
-        paper = recipe is Recipe.paper
-        _print(keys.train(table, out, paper=paper, size=size or 128, steps=steps or 14_000, batch=batch))
+        others = [recordings.read([path], "keys").table for path in calibrate_on or ()]
+        paper, size, steps = recipe is Recipe.paper, size or 128, steps or 14_000
+        _print(keys.train(table, out, paper=paper, size=size, steps=steps, batch=batch, base=base, calibrate_on=others))
 
 
 @app.command()

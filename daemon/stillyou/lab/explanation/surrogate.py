@@ -1,6 +1,7 @@
 """TypeNet II's explanation: a polynomial of degree 2 in |e1 − e2|, fitted to the head by ridge regression."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from stillyou.lab.recordings import Recordings, by_person
 from stillyou.lab.signals.keys import KeysStudy
 from stillyou.messages.wire import BadMessage
 from stillyou.verifiers.keys import KeysVerifier
-from stillyou.verifiers.keys.scoring import direction
+from stillyou.verifiers.keys.scoring import Scorer
 from stillyou.verifiers.signal import Span
 
 Array = NDArray[np.float64]
@@ -75,7 +76,8 @@ def surrogate(recordings: Recordings, verifier: KeysVerifier, track: Track) -> S
         comparisons.encoded(verifier, study.person(name, table.take(rows))) for name, rows in track(drawn, "Embedding")
     ]
     [(_, usable)] = study.conditions(encoded)
-    people = [(_directions(p.earlier), _directions(p.later)) for p in usable if p.earlier and p.later]
+    directions = partial(_directions, signal.scorer)
+    people = [(directions(p.earlier), directions(p.later)) for p in usable if p.earlier and p.later]
     if len(people) < FEWEST_PEOPLE:
         raise BadMessage("too_little", f"a surrogate takes at least {FEWEST_PEOPLE} people with 100 keys of prose each")
     fitted, tested = (_differences(people[half::2], random) for half in (0, 1))
@@ -93,8 +95,8 @@ def surrogate(recordings: Recordings, verifier: KeysVerifier, track: Track) -> S
     )
 
 
-def _directions(spans: Sequence[Span]) -> Array:
-    return direction(np.array([span.weights @ span.embeddings for span in spans])).astype(float)
+def _directions(scorer: Scorer, spans: Sequence[Span]) -> Array:
+    return scorer.direction(np.array([span.weights @ span.embeddings for span in spans])).astype(float)
 
 
 def _differences(people: Sequence[tuple[Array, Array]], random: np.random.Generator) -> Array:

@@ -17,6 +17,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     usual_steadiness: float = 0.38  # what is assumed of an owner whose template is still small
     # Added where only one side has key codes. Without them Shift and the arrows pass for strokes, unlike in training.
     code_lenience: float = 1.5
+    codeless_lenience: float = 0.0  # added where either side lacks them: commands and games then pass for prose
     touch_lenience: float = 2.0  # added on touch screens, from which there was no typing to train or calibrate on
 
     # A verdict
@@ -24,6 +25,9 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     # The ratio at which a span of each weight alarms. A short one catches a stranger quickly but must be sure,
     # since any owner types an odd hop; a long one catches a look-alike.
     alarm_at: tuple[tuple[float, float], ...] = ((0, -16), (1, -6.4), (2, -5), (4, -3.6), (8, -2.1), (16, -0.7))
+    # Searches and forms are typed unlike prose. How much lower the ratio that alarms is, by how much more fragmented
+    # a span is than its template. It stays at the last value, since an intruder can choose to type in fragments.
+    fragment_lenience: tuple[tuple[float, float], ...] = ((0, 0),)
     per_doubt: float = 6.0  # of the ratio; an owner is usually a little further than this from an alarm
     familiar: float = 4.0  # the ratio that a whole window needs to teach its template; less lets look-alikes teach it
 

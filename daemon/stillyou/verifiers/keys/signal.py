@@ -19,7 +19,6 @@ _EMBEDDED_AT_ONCE = 64  # more would leave the processor's cache
 class KeysSignal:
     traits: tuple[str, ...] = TRAITS
     assess = staticmethod(assess)
-    absorb = staticmethod(absorb)
 
     def __init__(self, model: Model) -> None:
         if missing := sorted(FILES - model.files.keys()):
@@ -44,6 +43,9 @@ class KeysSignal:
     def course(self, context: str) -> Course:
         return self._course
 
+    def absorb(self, template: Floats | None, span: Span) -> Floats:
+        return absorb(template, span, self.scorer.size)
+
     def follow(self, template: Floats, anchor: Floats, span: Span) -> Floats:
         return follow(template, anchor, span, self.settings.follow_rate, self.settings.leash)
 
@@ -55,11 +57,13 @@ class KeysSignal:
         counts = [len(gallery) for gallery in galleries]
         mix = self._last * np.array([span.weights for span in spans])[:, None]
         sums, weights = mix @ np.array([span.embeddings for span in spans]), mix.sum(2)
-        ratios = self.scorer.ratio(np.concatenate(galleries), sums.repeat(counts, 0), weights.repeat(counts, 0) + 1e-6)
+        pairs = np.concatenate(galleries), sums.repeat(counts, 0), weights.repeat(counts, 0) + 1e-6
+        ratios = self.scorer.ratio(*pairs)
         starts, fits = [0, *accumulate(counts[:-1])], ratios.sum(1).tolist()
         own = (fits[start : start + count] for start, count in zip(starts, counts, strict=True))
         fitting = [each.index(max(each)) for each in own]
-        shortfalls = np.interp(weights, *self._alarms) - np.maximum.reduceat(ratios, starts)
+        kindest = np.maximum.reduceat(ratios + self.scorer.allowance(*pairs), starts)
+        shortfalls = np.interp(weights, *self._alarms) - kindest
         doubts = 1 + shortfalls.max(1) / self.settings.per_doubt
         familiar = ratios[np.add(starts, fitting), -1] > self.settings.familiar
         return list(map(Verdict, doubts.tolist(), fitting, familiar.tolist()))

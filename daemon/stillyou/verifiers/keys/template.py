@@ -8,11 +8,12 @@ from stillyou.verifiers.signal import Floats, Span
 _WEIGHT, _SQUARED_WEIGHT, _ENERGY, _AGREEMENT = range(-4, 0)
 
 
-def absorb(template: Floats | None, span: Span) -> Floats:
+def absorb(template: Floats | None, span: Span, size: int) -> Floats:
+    """`size` counts the values of an embedding that describe the typist."""
     hops = span.weights[:, None] * span.embeddings
     if template is None:
         template = np.zeros(hops.shape[1] - _WEIGHT, np.float32)
-    known, new, energy = template[: _WEIGHT - 1], hops[:, :-1].sum(0), np.square(hops[:, :-1]).sum()
+    known, new, energy = template[:size], hops[:, :size].sum(0), np.square(hops[:, :size]).sum()
     sums = span.weights.sum(), span.weights @ span.weights, energy, (2 * known + new) @ new - energy
     return template + np.concatenate([hops.sum(0), sums], dtype=np.float32)
 

@@ -1,7 +1,6 @@
 """Recordings as the strokes that the daemon would score, held where training runs."""
 
 import hashlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,7 +14,7 @@ from stillyou.verifiers.keys.assess import assess
 from stillyou.verifiers.keys.cutter import COLUMNS, HOP, stack
 from stillyou.verifiers.keys.keymap import EMPTY
 from stillyou.verifiers.keys.verifier import cut_whole
-from stillyou.verifiers.signal import Floats
+from stillyou.verifiers.signal import Floats, Hop
 
 FEWEST_STROKES = 19 * HOP + 1  # of a person who is used
 
@@ -28,7 +27,7 @@ class Corpus:
 
     @classmethod
     def of(cls, table: pd.DataFrame, device: torch.device) -> Self:
-        people = [np.concatenate(list(_strokes(person))) for _, person in table.groupby("subject", sort=False)]
+        people = [_strokes(person) for _, person in table.groupby("subject", sort=False)]
         people = [strokes for strokes in people if len(strokes) >= FEWEST_STROKES]
         lengths = torch.tensor([len(strokes) for strokes in people], dtype=torch.long, device=device)
         strokes = np.concatenate([np.zeros((0, COLUMNS), np.float32), *people])
@@ -68,11 +67,16 @@ def into_hops(passages: Tensor) -> Tensor:
     return passages.unfold(-2, 1 + HOP, HOP).transpose(-1, -2).contiguous()
 
 
-def _strokes(person: pd.DataFrame) -> Iterator[Floats]:
-    yield np.zeros((0, COLUMNS), np.float32)
+def usable_hops(person: pd.DataFrame) -> list[Hop]:
+    hops = []
     for _, rows in person.groupby(["day", "session"], sort=False):
         releases = [up if up == up else None for up in rows["up"].tolist()]
-        hops = cut_whole(Keys(rows["code"].tolist(), rows["down"].tolist(), releases))
-        assess(hops)
-        strokes = stack([hop for hop in hops if hop.weight])[:, 1:].reshape(-1, COLUMNS)
-        yield strokes[strokes[:, 0] != EMPTY]
+        assess(cut := cut_whole(Keys(rows["code"].tolist(), rows["down"].tolist(), releases)))
+        hops += [hop for hop in cut if hop.weight]
+    return hops
+
+
+def _strokes(person: pd.DataFrame) -> Floats:
+    strokes = stack(usable_hops(person))[:, 1:].reshape(-1, COLUMNS)
+    present: Floats = strokes[strokes[:, 0] != EMPTY]
+    return present

@@ -3,7 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from stillyou.verifiers.keys.keymap import EMPTY, KEY_COUNT, UNKNOWN
+from stillyou.verifiers.keys.keymap import EMPTY, KEY_COUNT, KEYS, UNKNOWN
+
+# How much each key says that the text is not running prose. In prose they about cancel.
+_FRAGMENT_KEYS = torch.zeros(KEY_COUNT)
+_FRAGMENT_KEYS[[KEYS[name] for name in ("Enter", "CapsLock", "Backspace", "Space")]] = torch.tensor([1, 1.5, 0.4, -0.2])
 
 # The timing features. Each is a weighted sum of a stroke's hold, the hold before it, its interval and Shift's lead,
 # less a centre and over a width in ms; then a curve of that, times a gain.
@@ -29,9 +33,14 @@ _STEPS = [
 _FEATURES = torch.tensor(_LOGS + _SIGNED_LOGS + _STEPS).T
 
 
-def known_share(keys: Tensor) -> Tensor:
-    """For keys by step and hop, each hop's share of known codes. It is the last value of every embedding."""
-    return ((keys > UNKNOWN).float().sum(0) / (keys != EMPTY).float().sum(0))[:, None]
+def text_facts(strokes: Tensor) -> Tensor:
+    """For strokes by step and hop, the last values of every embedding: see `scoring.FRAGMENTED`."""
+    key, interval = strokes[1:, :, :1].long(), strokes[1:, :, 2:3]
+    present, known = (key != EMPTY).float(), (key > UNKNOWN).float()
+    by_key = _FRAGMENT_KEYS.to(key.device)[key]
+    signs = present * (by_key + (interval < 0).float() + 0.25 * (interval > 600).float())  # a break; a hesitation
+    fragmented = (32 * signs.sum(0) / present.sum(0)).round() / 32  # in steps, so as to tell no counts
+    return torch.cat([fragmented, known.sum(0) / present.sum(0)], 1)
 
 
 class Timings(nn.Module):
@@ -59,7 +68,7 @@ class Encoder(nn.Module):
         super().__init__()
         self.key, self.key_before, self.timings = nn.Embedding(KEY_COUNT, 16), nn.Embedding(KEY_COUNT, 16), Timings()
         self.lstm = nn.LSTM(2 * 16 + _FEATURES.shape[1] + 3, 128)
-        self.each = nn.Sequential(nn.Dropout(0.05), nn.Linear(128, 256), nn.ReLU())
+        self.each = nn.Sequential(nn.Identity(), nn.Linear(128, 256), nn.ReLU())  # numbered as in older weights
         self.norm, self.direct = nn.BatchNorm1d(256), nn.Linear(256, size)
         self.deep = nn.Sequential(nn.Linear(256, 512), nn.GELU(), nn.Linear(512, size))
         self.centre = nn.BatchNorm1d(size, affine=False)
@@ -70,11 +79,16 @@ class Encoder(nn.Module):
         key, before = keys[1:], keys[:-1]
         doubled = ((key == before) & (key > UNKNOWN)).float()[..., None]
         inputs = torch.cat([self.key(key), self.key_before(before), self.timings(strokes), doubled], -1)
-        present = (key != EMPTY).float().T[:, None]
-        with torch.autocast("cuda", torch.bfloat16, enabled=strokes.is_cuda):
-            total = present @ self.each(self.lstm(inputs)[0].transpose(0, 1))
-        pooled = self.norm((total.float() / present.sum(2, True)).flatten(1))
-        return torch.cat([self.centre(self.direct(pooled) + self.deep(pooled)), known_share(key)], 1)
+        present = (key != EMPTY).float()[..., None]
+        with torch.autocast(strokes.device.type, torch.bfloat16, enabled=self.training and _has_bfloat16(strokes)):
+            each = self.each(self.lstm(inputs)[0])
+        pooled = self.norm((each * present.to(each.dtype)).sum(0).float() / present.sum(0))
+        return torch.cat([self.centre(self.direct(pooled) + self.deep(pooled)), text_facts(strokes)], 1)
+
+
+def _has_bfloat16(strokes: Tensor) -> bool:
+    """Where it is in the hardware it halves a step's time, and elsewhere it multiplies it."""
+    return strokes.is_cuda or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 class Head(nn.Module):

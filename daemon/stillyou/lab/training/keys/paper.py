@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, dropout, normalize, pad
 
 from stillyou.lab.training.keys.corpus import Corpus, into_hops
-from stillyou.lab.training.keys.network import known_share
+from stillyou.lab.training.keys.network import text_facts
 from stillyou.lab.training.loop import fit
 from stillyou.verifiers.keys.keymap import EMPTY, KEY_COUNT, KEYS, UNKNOWN
+from stillyou.verifiers.keys.scoring import FRAGMENTED
 
 
 class PaperEncoder(nn.Module):
@@ -29,7 +30,7 @@ class PaperEncoder(nn.Module):
         last = present - pad(present[1:], (0, 0, 0, 1))
         embedding = self.dense((self._states(torch.stack(features, -1)) * last[..., None]).sum(0))
         # Embeddings are compared as unit vectors. With a constant among its values, that loses nothing of one.
-        return torch.cat([pad(embedding, (0, 1), value=1.0), known_share(key)], 1)
+        return torch.cat([pad(embedding, (0, 1), value=1.0), text_facts(strokes)], 1)
 
     def _states(self, features: Tensor) -> Tensor:
         """The LSTM, with dropout on its recurrent state."""
@@ -48,7 +49,7 @@ def train_paper(corpus: Corpus, size: int, steps: int, batch: int, checkpoint: P
 
     def step() -> Tensor:
         hops = into_hops(corpus.draw(batch, 1))
-        pairs = normalize(encoder(hops.flatten(0, 3))[:, :-1].unflatten(0, (-1, 2, 2)).sum(2), dim=-1)
+        pairs = normalize(encoder(hops.flatten(0, 3))[:, :FRAGMENTED].unflatten(0, (-1, 2, 2)).sum(2), dim=-1)
         same = torch.arange(len(pairs), device=pairs.device) % 2 == 0
         second = torch.where(same[:, None], pairs[:, 1], pairs[:, 1].roll(1, 0))
         return binary_cross_entropy_with_logits(head((pairs[:, 0] - second).abs()), same.float())

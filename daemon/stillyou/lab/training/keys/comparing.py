@@ -1,30 +1,27 @@
-"""What is fitted once the encoder is fixed: the cohort, the head and the calibration."""
+"""What is fitted once the encoder is fixed: the cohort and the head."""
 
 import math
 from pathlib import Path
 
 import numpy as np
 import torch
-from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 from torch.nn.functional import normalize, softplus
 
 from stillyou.lab.metrics import Figures, error_rates
 from stillyou.lab.progress import on_stderr
 from stillyou.lab.training.keys.augment import vary
+from stillyou.lab.training.keys.calibration import Typist, gallery_of
 from stillyou.lab.training.keys.corpus import Corpus, into_hops
 from stillyou.lab.training.loop import fit
-from stillyou.verifiers.keys import template
 from stillyou.verifiers.keys.cutter import HOP
-from stillyou.verifiers.keys.scoring import Gallery, Scorer, crowd
+from stillyou.verifiers.keys.scoring import FRAGMENTED, Scorer, crowd
 from stillyou.verifiers.keys.settings import Settings
-from stillyou.verifiers.signal import WINDOW, Floats, Span
+from stillyou.verifiers.signal import WINDOW, Span
 
 COHORT = 128
 ENROLLED = 2 * WINDOW  # hops
 FEWEST_TO_TEST = (ENROLLED + WINDOW) * HOP + 1  # strokes
-STRANGERS = 12  # for each owner, in each round of calibration
-ROUNDS = 2
 SAMPLED = 1200  # people behind the cohort and the head
 
 
@@ -37,7 +34,7 @@ def _embed(encoder: nn.Module, passages: Tensor) -> Tensor:
 
 
 def two_sittings(encoder: nn.Module, corpus: Corpus) -> Tensor:
-    return _embed(encoder, vary(corpus.draw(SAMPLED, WINDOW // 2)))[..., :-1]
+    return _embed(encoder, vary(corpus.draw(SAMPLED, WINDOW // 2)))[..., :FRAGMENTED]
 
 
 def cohort_of(sittings: Tensor) -> Tensor:
@@ -70,24 +67,11 @@ def train_head(head: nn.Module, cohort: Tensor, sittings: Tensor, steps: int, ch
     fit(head, step, torch.optim.AdamW(head.parameters(), 5e-4, weight_decay=1), steps, checkpoint)
 
 
-def calibrate(encoder: nn.Module, scorer: Scorer, aside: Corpus) -> Floats:
-    """The weights that make `Scorer.evidence` a log-likelihood ratio, from people whom nothing else has seen."""
-    rows, own, lengths = [], [], np.array([1, 2, 4, 8, 16])
-    weights = np.tile(lengths.astype(np.float32), (len(aside), 1))
-    for _ in range(ROUNDS):
-        enrolled, later = _embed(encoder, vary(_enrolled_and_later(aside))).numpy().swapaxes(0, 1)
-        spans = later.reshape(len(aside), 2, WINDOW, -1).cumsum(2)[:, :, lengths - 1]
-        for hops in (ENROLLED // 4, ENROLLED // 2, ENROLLED):
-            gallery = _gallery(scorer, enrolled[:, :hops])
-            for turn, offset in enumerate([0, 0, *torch.randint(1, len(aside), (2 * STRANGERS,)).tolist()]):
-                terms, conditions = scorer.evidence(gallery, np.roll(spans[:, turn % 2], offset, 0), weights)
-                rows.append((terms[:, None] * conditions).reshape(len(terms) * len(conditions), -1).T)
-                own.append(np.full(weights.size, offset == 0))
-    regression = LogisticRegression(C=1, fit_intercept=False, solver="newton-cholesky")
-    regression.fit(np.concatenate(rows, dtype=float), np.concatenate(own))
-    calibration: Floats = regression.coef_.reshape(len(terms), len(conditions)).astype(np.float32)
-    calibration[0, 0] += math.log(STRANGERS)  # a ratio has no prior odds
-    return calibration
+def typists(encoder: nn.Module, aside: Corpus) -> list[Typist]:
+    """People whom nothing else has seen, each in two made-up sittings."""
+    weights = np.ones(ENROLLED, np.float32)
+    sittings = _embed(encoder, vary(_enrolled_and_later(aside))).numpy()
+    return [Typist(Span(enrolled, weights), Span(later, weights)) for enrolled, later in sittings]
 
 
 def measure(encoder: nn.Module, scorer: Scorer, aside: Corpus) -> Figures:
@@ -95,7 +79,8 @@ def measure(encoder: nn.Module, scorer: Scorer, aside: Corpus) -> Figures:
     with torch.random.fork_rng():
         torch.manual_seed(0)
         enrolled, later = _embed(encoder, _enrolled_and_later(aside)).numpy().swapaxes(0, 1)
-    gallery, spans = _gallery(scorer, enrolled), later.reshape(len(aside), WINDOW, 2, -1).sum(2)
+    gallery = gallery_of(scorer, [Span(own, np.ones(ENROLLED, np.float32)) for own in enrolled])
+    spans = later.reshape(len(aside), WINDOW, 2, -1).sum(2)
     weights = np.full(spans.shape[:2], 2, np.float32)
     own = scorer.ratio(gallery, spans, weights)
     offsets = range(1, min(len(aside), 50))
@@ -111,7 +96,3 @@ def _enrolled_and_later(corpus: Corpus) -> Tensor:
     people = torch.arange(len(corpus), device=corpus.starts.device)
     first = corpus.passages(people, torch.zeros_like(people), ENROLLED).unfold(1, 1 + WINDOW * HOP, WINDOW * HOP).mT
     return torch.stack([first, later.passages(people, torch.rand(len(people), 2, device=people.device), WINDOW)], 1)
-
-
-def _gallery(scorer: Scorer, hops: Floats) -> Gallery:
-    return scorer.gallery(np.stack([template.absorb(None, Span(own, np.ones(len(own), np.float32))) for own in hops]))
