@@ -57,7 +57,7 @@ function holdings(me) {
     section("Your devices", "Whoever uses one is compared with your profile.", me.devices.map(deviceLine)),
     section(
       "Your profile",
-      "Statistics of your manner. They are biometric data, and are kept until an operator resets or erases them.",
+      "Statistics of your manner. They are biometric data. An operator can reset or erase them.",
       me.templates.length ? h("div", me.templates.map(templateLine)) : h("p", "Nothing has been learned."),
       me.rejected.map(({ time, lapses }) =>
         h("p", `Measures of the input that raised an alarm at ${clock(time)} are held until ${clock(lapses)}.`),
@@ -66,7 +66,7 @@ function holdings(me) {
     section(
       "When you were active",
       "For each day, how much input and how many alarms each device had.",
-      h("p", `Counts are held for ${plural(new Set(me.counts.map(({ day }) => day)).size, "day", "days")}.`),
+      h("p", `Days on record: ${new Set(me.counts.map(({ day }) => day)).size}.`),
     ),
     section(
       "Events",
