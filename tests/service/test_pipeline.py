@@ -79,6 +79,15 @@ def test_a_lock_is_told_with_its_state_whichever_statement_fails(world, statemen
     assert len(world.broker.events["laptop"]) == 3
 
 
+def test_a_lock_that_was_told_during_its_save_does_not_hide_an_operators_clear(world):
+    world.loop.lag = 0.4
+    world.send("laptop", "keys", Typist(1).message(500), then=5)
+    world.loop.lag = 0
+    world.operator.clear("laptop")
+    world.wait(2)
+    assert views.show_device(world.daemon.store.database, "laptop", events=0).state == "trusted"
+
+
 def test_a_lock_does_not_wait_for_a_slow_store_and_outlasts_a_crash(world):
     world.loop.lag = 60
     world.send("laptop", "keys", Typist(1).message(500))

@@ -357,8 +357,8 @@ class StoreSync:
         for device, change in changes.items():
             earlier = ahead.get(device)
             news.saved += change.events if saved else ()
-            if earlier and earlier.order > change.order:
-                continue
+            if earlier and earlier.order > change.order and device in self.work.unsaved:
+                continue  # it has changed again since this save began, and that has been told
             told = {event.id for event in earlier.events} if earlier else ()
             news.events += [event for event in change.events if event.id not in told]
             news.add_state(change.name, change.uid, change.status)
