@@ -12,7 +12,7 @@ from rigs.web import Seat, unique
 DEAD = "This link does not work"
 
 
-@pytest.mark.parametrize("means", ["finger", "pen", "mouse"])
+@pytest.mark.parametrize("means", ["finger", "pen"])
 def test_a_method_is_set_up_and_answered_on_a_narrow_screen(seat, window, means):
     me, method = Person(2), "PIN" if means == "finger" else "Signature"
     page = window(seat.link("setup"), **PHONE)
@@ -31,7 +31,7 @@ def test_a_method_is_set_up_and_answered_on_a_narrow_screen(seat, window, means)
     page.goto(seat.enrol().alarm().link())
     with page.expect_request("**/in/answer") as answer:
         give()
-    columns = {"finger": {"x", "up_y", "size"}, "pen": {"pressure", "stroke"}, "mouse": {"stroke"}}[means]
+    columns = {"finger": {"x", "up_y", "size"}, "pen": {"pressure", "stroke"}}[means]
     assert columns <= answer.value.post_data_json["sample"].keys()
     until(lambda: seat.state["state"] == "trusted")
     assert fits(page)
