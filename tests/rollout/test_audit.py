@@ -17,7 +17,7 @@ from rigs.web import Caller, Seat
 from stillyou.service import audit, config, views
 from stillyou.service.errors import NotFound
 from stillyou.service.operator import Operator
-from stillyou.service.store import backup, codes, trail
+from stillyou.service.store import backup, codes, tokens, trail
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,8 @@ def test_commands_are_recorded_with_whom_they_were_about(operator, monkeypatch):
     about_jo = [("user export", None, "done"), ("user subject", None, "done")]
     assert story(operator, "jo") == [*about_pc, *about_jo, ("device mark", "pc-1", "failed")]
     entries = lines("audit", *where)
-    assert len(entries) == 8
+    assert len(entries) == 7
+    assert [(it["action"], it["outcome"]) for it in lines("audit", *where)[7:]] == [("audit", "done")]
     assert (entries[2]["actor"], entries[2]["details"]) == ("cli:admin", "on=False")
     assert "example.org" not in json.dumps(entries)
 
@@ -85,8 +86,11 @@ def test_an_erased_person_is_left_a_pseudonym(operator):
     import_people(operator)
     run("device", "add", "smiths-pc", "--user", "j-smith", *where)
     audit.record(operator.database, trail.Operation("sso:j.smith@example.org", "user show", {"al"}), "done")
+    tokens.issue(operator.database, "full", "sso:j.smith@example.org", 60)
+    run("token", "revoke", "sso:j.smith@example.org", *where)
     run("user", "erase", "j-smith", *where)
-    erasure, as_operator, addition = trail.read(operator.database)
+    erasure, revocation, as_operator, addition = trail.read(operator.database)
+    assert revocation.details == f"name={erasure.user}"
     assert (erasure.action, erasure.outcome, erasure.user[:7]) == ("user erase", "done", "erased:")
     assert erasure.user == addition.user == as_operator.actor
     assert b"smith" not in b"".join(file.read_bytes() for file in operator.config.state_dir.iterdir()).lower()
@@ -156,6 +160,7 @@ def test_a_person_sees_what_is_held_and_who_looked(daemon):
     assert {("code", "device join"), ("token:helpdesk", "device show")} <= {
         (it["actor"], it["action"]) for it in held["audit"]
     }
-    assert [it["outcome"] for it in held["audit"] if it["actor"] == "code"] == ["failed", "done"]
+    joins = [(it["outcome"], it["details"]) for it in held["audit"] if it["actor"] == "code"]
+    assert joins == [("failed", "reason=used_code"), ("done", "")]
     run("user", "erase", "al", "--config", daemon.config_file)
     assert me("GET /v1/me").status == 401

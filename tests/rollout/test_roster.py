@@ -38,6 +38,9 @@ def read(text):
         '"Zoë Ådahl","True","zoe@example.org","Field  Sales"\n',
         "First Name [Required],Last Name [Required],Email Address [Required],Department\n"
         "Jo,Smith,j.smith@example.org,Finance\nZoë,Ådahl,zoe@example.org,Field\xa0Sales",
+        "name,email,group,Status [READ ONLY]\nJo Smith,j.smith@example.org,Finance,Active\n"
+        "Left,left@example.org,IT,Suspended\nGone,gone@example.org,IT,DEPROVISIONED\n"
+        "Zoë Ådahl,zoe@example.org,Field Sales,PASSWORD_EXPIRED\n",
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(text):
@@ -52,7 +55,9 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(text):
         (CLEAN + "Al,al@example.org\n", "row 4 has 2 cells"),
         (CLEAN + '"Al,al@example.org,Legal\nBo,bo@example.org,Legal\n', "row 4 has 1 cells"),
         (CLEAN + "\nAl,al at example.org,Legal\n", "row 5: 'al at example.org' is not one email address"),
-        (CLEAN + "Al,,Legal\n", "row 4 has neither"),
+        (CLEAN + "Al,,Legal\n", "row 4 has nothing under 'email'"),
+        ("UserPrincipalName,mail\nal@corp.example.org,\n", "row 2 has nothing under 'mail'"),
+        ("mail;Enabled\nleft@example.org;FALSCH\n", "row 2 has 'FALSCH' under 'Enabled'"),
         (CLEAN + "Al,al@example.org,Legal;IT\n", "row 4 names several groups"),
         (CLEAN + "Al\x1b[2J,al@example.org,Legal\n", "row 4 has a cell with"),
         (CLEAN + "x" * 200_000, "row 4 cannot be read"),
@@ -79,6 +84,10 @@ def test_any_name_survives_any_separator(label, separator):
 @given(st.lists(st.text(), min_size=1, max_size=2))
 def test_any_label_gives_names_that_are_fit_for_topics(labels):
     assert all(NAME.fullmatch(name) for name in islice(names_for(*labels), 4))
+
+
+def test_a_label_without_latin_letters_is_numbered_like_any_other():
+    assert list(islice(names_for("李明"), 2)) == ["unnamed", "unnamed-2"]
 
 
 def test_a_name_stays_close_to_its_label():

@@ -13,6 +13,7 @@ from rigs.desktop import AUTHORITY, LOGIND, MOCK, POLKIT, Desktop
 from rigs.keyboards import Keyboard
 from rigs.machine import OWNER, Machine
 from rigs.strokes import typed
+from rigs.tables import lines
 from stillyou.setup import system, units
 
 FIRST_RELEASE = ROOT / "tests/service/first_release"
@@ -77,8 +78,11 @@ def test_one_command_guards_a_laptop_out_of_the_sessions_reach_and_one_undoes_it
     assert machine.run("sh", "-c", readable, owner=True, check=False).stdout == ""
     for socket in ("stillyou-keyboard/socket", "stillyou-session/1000"):
         assert machine.run("test", "-w", f"/run/{socket}", owner=True, check=False).returncode == 1
-    assert machine.stillyou("device", "list", owner=True, **path).stdout.startswith("sudo --reset-timestamp ")
+    for noun in ("device", "key"):
+        assert machine.stillyou(noun, "list", owner=True, **path).stdout.startswith("sudo --reset-timestamp ")
     assert "guard" in machine.stillyou("device", "list", SUDO_UID=str(OWNER)).stdout
+    first = json.loads(machine.stillyou("audit", "--json", SUDO_UID=str(OWNER)).stdout.splitlines()[0])
+    assert (first["action"], first["device"], first["outcome"]) == ("install", "laptop", "done")
     helper = machine.show("stillyou-session@1000", "MainPID")
     machine.run("kill", helper, owner=True)
     until(lambda: machine.show("stillyou-session@1000", "MainPID") not in (helper, "0"))
@@ -122,6 +126,8 @@ def test_a_first_releases_installation_moves_over_with_its_profile(machine):
     assert (now["state"]["state"], now["state"]["progress"], now["registered_as_guard"]) == ("trusted", 1, True)
 
     assert "kept /var/lib/stillyou-guard/1000/daemon" in machine.stillyou(*UNINSTALL).stdout  # for the phone
+    entries = lines("audit", "--state-dir", machine.root / "var/lib/stillyou-guard/1000/daemon")
+    assert [(it["action"], it["outcome"]) for it in entries] == [("install", "done"), ("uninstall", "done")]
 
 
 def test_the_files_for_a_daemon_elsewhere_are_read_with_the_users_rights_and_get_no_daemon(machine):

@@ -36,7 +36,19 @@ EXTRAS = {
     "train": ("onnx", "torch"),
 }
 
-ON_THE_STORE = ("console", "backup", "restore", "report", "device", "user", "token", "integration")
+ON_THE_STORE = (
+    "console",
+    "backup",
+    "restore",
+    "key",
+    "report",
+    "audit",
+    "device",
+    "user",
+    "workstation",
+    "token",
+    "integration",
+)
 
 # A traceback with local variables could show what someone typed.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -1,6 +1,5 @@
 """Options and output that several commands share."""
 
-import getpass
 import os
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
@@ -49,13 +48,12 @@ def operator(config: Path | None, state_dir: Path | None) -> "Operator":
     from stillyou.service.config import load_as_served
     from stillyou.service.operator import Operator
     from stillyou.service.store.database import FILE
-    from stillyou.service.store.trail import Operation
 
     settings = load_as_served(config, state_dir)
     if not settings.database and not os.access(settings.state_dir / FILE, os.F_OK):
         typer.echo(f"stillyou: starting a new store in {settings.state_dir}", err=True)
     acting, command = Operator(settings), _command.get()
-    operation = Operation(f"cli:{_login()}", command.command_path.removeprefix(f"{command.find_root().info_name} "))
+    operation = audit.command(command.command_path.removeprefix(f"{command.find_root().info_name} "))
     command.meta["operation"] = audit.describe(operation, command.params)
     command.with_resource(audit.recorded(acting.database, operation))
     return acting
@@ -68,11 +66,10 @@ def about(users: Iterable[str] = (), devices: Iterable[str] = ()) -> None:
     operation.devices.update(devices)
 
 
-def _login() -> str:
-    try:
-        return ascii(os.environ.get("SUDO_USER") or getpass.getuser())[1:-1]
-    except (KeyError, OSError):  # a container's account may have no name
-        return str(os.getuid())
+def own_entries() -> range:
+    """The ids of this command's entries in the audit trail."""
+    ids: range = _command.get().meta["operation"].ids
+    return ids
 
 
 def print_json(items: Iterable[Any]) -> None:

@@ -9,7 +9,17 @@ from urllib.parse import urlsplit
 import typer
 from msgspec import structs
 
-from stillyou.cli.common import AsJson, ConfigFile, StateDir, about, duration, operator, print_json, print_table
+from stillyou.cli.common import (
+    AsJson,
+    ConfigFile,
+    StateDir,
+    about,
+    duration,
+    operator,
+    own_entries,
+    print_json,
+    print_table,
+)
 from stillyou.messages.events import moment_if_any
 from stillyou.messages.names import group_name, names_for
 from stillyou.service.errors import NotFound, Problem
@@ -170,7 +180,8 @@ def audit(
     from stillyou.service.store import trail
 
     acting = operator(config, state_dir)
-    entries = trail.read(acting.database, user, since=acting.now() - last)[::-1]
+    own = own_entries()  # they are unfinished, and would look like those of a command that was killed
+    entries = [it for it in reversed(trail.read(acting.database, user, since=acting.now() - last)) if it.id not in own]
     if as_json:
         print_json(entries)
         return

@@ -21,11 +21,13 @@ def check_names(*names: str) -> None:
 
 def names_for(*labels: str) -> Iterator[str]:
     """Names for what people call something, the best first: one from each label, and then the last with numbers."""
-    name = "unnamed"
+    name = ""
     for label in labels:
         letters = unicodedata.normalize("NFKD", label.casefold()).encode("ascii", "ignore").decode()
         if fit := re.sub(r"[^a-z0-9_]+", "-", letters)[:56].strip("-"):
             yield (name := fit)
+    if not name:
+        yield (name := "unnamed")
     yield from (f"{name}-{number}" for number in count(2))
 
 

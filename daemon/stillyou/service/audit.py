@@ -1,7 +1,9 @@
 """Who did or read what about whom. The command line and the HTTP API pass every operation through here."""
 
 import asyncio
+import getpass
 import logging
+import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -19,6 +21,15 @@ log = logging.getLogger(__name__)
 TEXTS = ("name", "kind", "mark", "method", "page", "group")  # any other text might name a person, or be a secret
 IGNORED = ("as_json", "limit", "offset", "before")
 REQUEST_WAITS = 0.25  # seconds, for a store that is busy
+
+
+def command(action: str) -> Operation:
+    """One by whoever runs this program, or ran sudo for it."""
+    try:
+        login = ascii(os.environ.get("SUDO_USER") or getpass.getuser())[1:-1]
+    except (KeyError, OSError):  # a container's account may have no name
+        login = str(os.getuid())
+    return Operation(f"cli:{login}", action)
 
 
 def describe(operation: Operation, arguments: Mapping[str, Any]) -> Operation:

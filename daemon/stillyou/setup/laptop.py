@@ -5,7 +5,7 @@ import re
 import shutil
 import socket
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 
 import msgspec
@@ -17,7 +17,7 @@ from stillyou.agent.linux import places, programs
 from stillyou.agent.linux.logind import Logind, LoginSession
 from stillyou.agent.settings import Settings
 from stillyou.messages.names import check_names
-from stillyou.service import config, views
+from stillyou.service import audit, config, views
 from stillyou.service.errors import NotFound, Problem
 from stillyou.service.operator import Operator
 from stillyou.setup import accounts, system, units
@@ -82,10 +82,11 @@ def _register(owner: Account, guard: Account, device: str) -> Iterator[str]:
             ports = {"broker": {"port": _free(default.broker.port)}, "http": {"port": _free(default.http.port)}}
             file.write_text(yaml.safe_dump({"state_dir": str(_store(owner.pw_uid))} | ports))
         operator = Operator(daemon := config.load(file))
-        try:
-            (login,) = operator.renew([device])  # an interrupted run has registered it
-        except NotFound:
-            (login,) = operator.add([device], _name(owner.pw_name), "guard")
+        with _audited(operator, "install", device):
+            try:
+                (login,) = operator.renew([device])  # an interrupted run has registered it
+            except NotFound:
+                (login,) = operator.add([device], _name(owner.pw_name), "guard")
         (folder / "agent-password").write_text(login.password + "\n")
         broker = daemon.broker
         agent = Settings(
@@ -110,9 +111,10 @@ def _move(earlier: Earlier, uid: int, guard: Account) -> Iterator[str]:
             kept = re.sub(r"(?m)^state_dir:.*\n?", "", (file := folder / "config.yaml").read_text("utf-8-sig"))
             file.write_text(f"{kept.rstrip()}\nstate_dir: {_store(uid)}\n")
             operator = Operator(daemon := config.load(file))
-            operator.make_guard(agent.device)
-            if not daemon.broker.url or daemon.broker.manage_accounts:  # the session could read the old password
-                (folder / "agent-password").write_text(operator.renew([agent.device])[0].password + "\n")
+            with _audited(operator, "install", agent.device):
+                operator.make_guard(agent.device)
+                if not daemon.broker.url or daemon.broker.manage_accounts:  # the session could read the old password
+                    (folder / "agent-password").write_text(operator.renew([agent.device])[0].password + "\n")
         write_settings(agent, folder)
     yield f"moved the device {agent.device}{' with its profile' if store else ''} to {folder}"
 
@@ -150,11 +152,16 @@ def _erase_and_count_others(uid: int) -> bool:
             except Problem:
                 daemon = config.Config(state_dir=_store(uid))
             operator = Operator(daemon)
-            with suppress(NotFound):
-                operator.erase([settings.load(places.config(uid) / "agent.yaml").device], users_too=True)
+            device = settings.load(places.config(uid) / "agent.yaml").device
+            with suppress(NotFound), _audited(operator, "uninstall", device):
+                operator.erase([device], users_too=True)
             return bool(views.list_devices(operator.database))
     except (Problem, Fault):
         return True
+
+
+def _audited(operator: Operator, action: str, device: str) -> AbstractContextManager[None]:
+    return audit.recorded(operator.database, audit.describe(audit.command(action), {"device": device}))
 
 
 def _store(uid: int) -> Path:

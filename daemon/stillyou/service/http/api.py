@@ -88,6 +88,9 @@ class Api:
             call = Call(self.daemon, self.operator, self.watch, bearer, secret, address, operation)
             result = await self._run(route, call, arguments)
             outcome = "done"
+        except BadMessage as refusal:
+            operation.details["reason"] = refusal.reason
+            raise
         finally:
             if (operation.wanted or is_operator) and not self._repeats(route, request, operation, outcome):
                 _log(bearer, request, body if is_operator else None, outcome)

@@ -25,7 +25,10 @@ HEADINGS = {
     "login": ("login", "samaccountname", "username", "uid"),
     "group": ("group", "groups", "team", "department"),
     "enabled": ("enabled", "accountenabled"),
+    "status": ("status", "accountstatus"),
 }
+ENABLED, DISABLED = ("true", "yes", "1", ""), ("false", "no", "0")
+ENDED = ("suspended", "archived", "deprovisioned", "deactivated", "disabled", "inactive", "terminated")  # statuses
 _EMAIL = re.compile(r"[^\s@,;<>]+@[^\s@,;<>]+")
 
 
@@ -56,7 +59,7 @@ def read(content: bytes) -> list[Person]:
         raise Problem(f"line {line} is not text in UTF-8; save the file as 'CSV UTF-8'") from None
     rows, header = _after_header(text)
     columns = _columns(header)
-    found = (_person(number, cells, columns, len(header)) for number, cells in rows if any(cells) and cells != header)
+    found = (_person(number, cells, columns, header) for number, cells in rows if any(cells) and cells != header)
     if not (people := _without_repeats(filter(None, found))):
         raise Problem("the file lists nobody")
     return people
@@ -99,19 +102,23 @@ def _columns(header: Sequence[str]) -> dict[str, int]:
     return {field: plain.index(name) for field, names in HEADINGS.items() for name in names[::-1] if name in plain}
 
 
-def _person(row: int, cells: Sequence[str], columns: dict[str, int], width: int) -> Person | None:
+def _person(row: int, cells: Sequence[str], columns: dict[str, int], header: Sequence[str]) -> Person | None:
+    width = len(header)
     if any(cells[width:]) or len(cells) <= max(columns.values()):
         raise Problem(f"row {row} has {len(cells)} cells, and the header {width}; is a quote or a separator astray?")
     cell = {field: cells[at].replace("\xa0", " ") for field, at in columns.items()}
-    if cell.get("enabled", "").lower() in ("false", "no", "0"):
+    if cell.get("enabled", "").lower() in DISABLED or cell.get("status", "").lower() in ENDED:
         return None
     if any(len(text) > LONGEST_CELL or re.search(r"[\x00-\x1f\x7f-\x9f]", text) for text in cell.values()):
         raise Problem(f"row {row} has a cell with a line break, a control character or over {LONGEST_CELL} characters")
+    if cell.get("enabled", "").lower() not in ENABLED:  # Excel translates FALSE, and a leaver must get no code
+        raise Problem(f"row {row} has {cell['enabled']!r} under {header[columns['enabled']]!r}; write true or false")
     email, login, group = cell.get("email"), cell.get("login"), cell.get("group")
     if email and not _EMAIL.fullmatch(email):
         raise Problem(f"row {row}: {email!r} is not one email address")
     if not (email or cell.get("subject")):
-        raise Problem(f"row {row} has neither an email nor a subject")
+        headings = " or ".join(repr(header[columns[field]]) for field in ("email", "subject") if field in columns)
+        raise Problem(f"row {row} has nothing under {headings}; fill it in, or remove the row")
     if group and re.search("[;|]", group):
         raise Problem(f"row {row} names several groups; keep the one whose policy is to apply")
     parts = [cell[part] for part in ("first", "last") if part in cell]

@@ -187,6 +187,8 @@ def forget_person(connection: Connection, user: UserRecord, pseudonym: str) -> N
     actors = [sso_actor(name) for name in (user.subject, user.email) if name]
     connection.execute(update(audit).where(audit.c.user == user.name).values(user=pseudonym, device=None))
     connection.execute(update(audit).where(audit.c.actor.in_(actors)).values(actor=pseudonym))
+    their_sessions = func.lower(audit.c.details).in_([f"name={ascii(actor)[1:-1]}".lower() for actor in actors])
+    connection.execute(update(audit).where(their_sessions).values(details=f"name={pseudonym}"))  # of `token revoke`
     connection.execute(delete(codes).where(codes.c.name == user.name, codes.c.kind == "person"))
     their_page = (tokens.c.name == user.name) & tokens.c.scope.in_(("person", "link:person"))
     connection.execute(delete(tokens).where(their_page | tokens.c.name.in_(actors)))
