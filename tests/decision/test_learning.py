@@ -114,6 +114,23 @@ def test_an_alarm_that_nobody_could_answer_is_claimed_later_by_its_number():
     desk.alarm()
 
 
+@pytest.mark.parametrize("monitor", [False, True])
+def test_a_repeated_yes_does_not_claim_an_intruders_earlier_alarm(monitor):
+    desk = Desk(monitor=monitor).enrol()
+    intruders = desk.alarm()
+    desk.wait(70)
+    desk.verify()
+    desk.alarm(style=THIRD)
+    desk.verify(learn=True)
+    assert desk.state().rejected_at is None
+    desk.verify(learn=True)
+    with pytest.raises(BadMessage, match=f"these alarms is: {intruders.seq}"):
+        desk.claim()
+    assert stages(desk) == ["template", "candidate"]
+    desk.alarm()
+    desk.claim(mine=False, alarm=intruders.seq)
+
+
 def test_a_device_speaks_for_its_owner_only_just_after_a_proof():
     desk = Desk()
     desk.engine.add_device("laptop", kind="agent")

@@ -33,7 +33,7 @@ def verify(
     record = device.record
     if learn and proof != "fresh":
         raise BadMessage("not_verified", "only an owner who has just given more than a password can claim input")
-    unanswered = record.rejections[-1] if record.rejections and not record.rejections[-1].answered else None
+    unanswered = latest if (latest := record.latest_rejection) and not latest.answered else None
     excused = None if proof == "bare" else record.machine_excused  # a proof ends no sitting; an unlock follows one
     device.clean_slate(now)
     record.machine_excused = excused
@@ -60,12 +60,16 @@ def require_fresh_proof(device: Device, now: float, wish: str) -> None:
 
 
 def claim(device: Device, now: float, mine: bool, by: str, alarm: int | None = None) -> Rejection:
-    """Reply to "Was that you?" about an alarm, by default the latest. Each is asked about once."""
+    """Reply to "Was that you?" about an alarm, by default the latest. A repeat never reaches an earlier one."""
     record = device.record
-    held = [each for each in record.rejections if alarm in (None, each.alarm) and now < each.lapses]
-    if not held:
-        raise BadMessage("nothing_to_claim", "the input of that alarm is not held; teach the device instead")
-    record.rejections.remove(rejection := held[-1])
+    held = {each.alarm: each for each in record.rejections if now < each.lapses}
+    if alarm is None and record.latest_rejection:
+        alarm = record.latest_rejection.alarm
+    if alarm not in held:
+        others = f"; that of these alarms is: {', '.join(map(str, held))}" if held else ""
+        advice = "; teach the device instead" if mine and not held else ""
+        raise BadMessage("nothing_to_claim", f"the input of that alarm is not held{others}{advice}")
+    record.rejections.remove(rejection := held[alarm])
     if mine:
         learning.claim(device, rejection, now, by)
     elif rejection.by_machine:

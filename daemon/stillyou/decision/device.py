@@ -113,7 +113,7 @@ class Device:
             seq=record.seq,
             unscorable=record.unscorable,
             paused_until=moment_if_any(record.paused_until),
-            rejected_at=moment(record.rejections[-1].time) if record.rejections else None,
+            rejected_at=moment(record.latest_rejection.time) if record.latest_rejection else None,
             teaching=record.teaching is not None,
         )
 

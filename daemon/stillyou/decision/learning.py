@@ -92,7 +92,8 @@ def keep_rejected(device: Device, doubters: Collection[str], now: float) -> None
             empty = templates.blank(device, signal, context, "claimed", "", now)
             runs.append(templates.with_hops(device.user.models.current(signal), empty, trail.doubted))
     record = device.record
-    record.rejections = [*record.rejections, Rejection(record.seq, now, now + WEEK, runs, not doubters)][-REJECTIONS:]
+    earlier = [replace(each, superseded=True) for each in record.rejections]
+    record.rejections = [*earlier, Rejection(record.seq, now, now + WEEK, runs, not doubters)][-REJECTIONS:]
 
 
 def claim(device: Device, rejection: Rejection, now: float, by: str) -> None:

@@ -67,6 +67,7 @@ class Rejection(Struct):
     runs: list[Template]  # one for each kind of input that was doubted
     by_machine: bool = False
     answered: bool = False
+    superseded: bool = False  # by a later alarm, so that only its number can claim it
 
 
 class Sitting(Struct):
@@ -135,6 +136,11 @@ class DeviceRecord(Struct, kw_only=True):
     weak_alarms: tuple[float, ...] = ()  # when a weak signal last raised one by itself
     machine_keys: tuple[float, float] = (0.0, 0.0)  # how many lately, and when
     machine_excused: Sitting | None = None  # the owner has answered for machine typing
+
+    @property
+    def latest_rejection(self) -> Rejection | None:
+        """That of the latest alarm, while it is held. "Was that you?" is about this one."""
+        return self.rejections[-1] if self.rejections and not self.rejections[-1].superseded else None
 
     @property
     def sees_logins(self) -> bool:
