@@ -72,11 +72,12 @@ class Scorer:
         """
         directions = self.direction(sums)
         mean, deviation, steadiness, youth, clarity, known, _, _ = gallery[:, -_FACTS:].T[..., None]
-        terms, conditions = (np.ones((count, *weights.shape), np.float32) for count in (_TERMS, _CONDITIONS))
+        both = np.ones((_TERMS + _CONDITIONS, *weights.shape), np.float32)
+        terms, conditions = both[:_TERMS], both[_TERMS:]
         terms[1] = self.head(np.abs(directions - gallery[:, None, :-_FACTS]))
         terms[2] = crowd(directions, self._columns, self.settings.crowd_sharpness)
         terms[3], terms[4], terms[5] = mean, deviation, steadiness
-        seen = np.clip(sums[..., KNOWN] / weights, 0, 1)
+        seen = np.minimum(np.maximum(sums[..., KNOWN] / weights, 0), 1)
         conditions[1], conditions[2] = np.maximum(weights, 0.75) ** -0.5, youth
         conditions[3], conditions[4] = 1 - np.minimum(seen, known), np.abs(seen - known)
         conditions[5], conditions[6] = self._clarity(sums, weights), clarity
