@@ -3,18 +3,24 @@
 plain     aiomqtt, json, and two LSTM-128 layers on the last 50 keys, one call at a time, storing nothing
 keys      aiomqtt receiving, and one LSTM-128 over 25 keys in batches of 64
 motion    aiomqtt receiving, and the shipped motion encoder in batches of 64
+pointer   aiomqtt receiving, and the embedding of a hop for every second message, in batches of 64
 receive   aiomqtt receiving
 """
 
 import json
 import sys
 from collections import defaultdict
+from itertools import count
 
 import aiomqtt
 import numpy as np
 import onnx
+import recorded
 import uvloop
 
+from stillyou.decision.models import Models
+from stillyou.messages.pointer import Pointer
+from stillyou.messages.wire import decode
 from stillyou.verifiers.model import SHIPPED, Model
 
 BATCH = 64
@@ -54,7 +60,7 @@ def plain():
 def batched(graph, shape):
     inputs = {graph.get_inputs()[0].name: np.random.default_rng(0).random(shape) * 255}
     kind = np.uint8 if "uint8" in graph.get_inputs()[0].type else np.float32
-    inputs, counter = {name: values.astype(kind) for name, values in inputs.items()}, iter(range(10**12))
+    inputs, counter = {name: values.astype(kind) for name, values in inputs.items()}, count(1)
     return lambda _: next(counter) % BATCH or graph.run(None, inputs)
 
 
@@ -63,7 +69,19 @@ def motion():
     return batched(graph, (BATCH, *graph.get_inputs()[0].shape[1:]))
 
 
-ROLES = {"plain": plain, "keys": lambda: batched(lstm(1), (25, BATCH, 5)), "motion": motion, "receive": lambda: id}
+def pointer():
+    signal, counter = Models().current("pointer"), count(1)
+    cutter = signal.cutter()
+    signal.assess(hops := [hop for data in recorded.people("pointer")[0] for hop in cutter.cut(decode(data, Pointer))])
+    hops = [hop for hop in hops if hop.weight][:BATCH]
+    return lambda _: next(counter) % (2 * BATCH) or signal.embed(hops)
+
+
+def keys():
+    return batched(lstm(1), (25, BATCH, 5))
+
+
+ROLES = {role.__name__: role for role in (plain, keys, motion, pointer)} | {"receive": lambda: id}
 
 
 async def main(role, port):
