@@ -11,6 +11,7 @@ from stillyou.verifiers.signal import WINDOW
 from stillyou.verifiers.signals import SIGNALS
 
 SITTING_PAUSE = 300.0  # between two hops
+YIELDS_FOR = 60.0  # seconds after a hop that another signal did not suspect
 ALARMS_A_DAY = 2  # of its own
 SUPPORTING = 0.8  # a doubt that alarms under no preset, but still adds to another signal's
 
@@ -39,12 +40,14 @@ def is_spare(heard: Heard) -> bool:
 
 
 def bounded(heard: Heard, doubt: float) -> float:
-    """No alarm of its own while another signal knows the owner, nor all day for a touchpad that they cannot claim."""
+    """No alarm of its own while another signal is calm, nor all day for a touchpad that they cannot claim."""
     if not SIGNALS[heard.signal].weak:
         return doubt
     alarms = heard.device.record.weak_alarms
     spent = len(alarms) == ALARMS_A_DAY and heard.now - alarms[0] < DAY
-    return min(doubt, SUPPORTING) if spent or witnesses(heard) else doubt
+    others = (each for signal, each in heard.device.record.doubts.items() if signal != heard.signal)
+    calm = any(its <= SUSPICIOUS and heard.now - when <= YIELDS_FOR for its, when in others)
+    return min(doubt, SUPPORTING) if spent or calm else doubt
 
 
 def note_alarm(device: Device, doubters: list[str], now: float) -> None:
@@ -59,5 +62,5 @@ def overrule(device: Device) -> None:
             del device.record.doubts[signal]
             models = device.user.model_ids(signal)
             device.windows = {key: window for key, window in device.windows.items() if key[0] not in models}
-            for key in [key for key in device.trails if key[0] == signal]:
-                del device.trails[key]
+            for trail in (trail for (name, _), trail in device.trails.items() if name == signal):
+                trail.doubted.clear()
