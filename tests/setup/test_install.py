@@ -78,8 +78,8 @@ def test_one_command_guards_a_laptop_out_of_the_sessions_reach_and_one_undoes_it
     assert machine.run("sh", "-c", readable, owner=True, check=False).stdout == ""
     for socket in ("stillyou-keyboard/socket", "stillyou-session/1000"):
         assert machine.run("test", "-w", f"/run/{socket}", owner=True, check=False).returncode == 1
-    for noun in ("device", "key"):
-        assert machine.stillyou(noun, "list", owner=True, **path).stdout.startswith("sudo --reset-timestamp ")
+    for command in ("device list", "key list", "explain alarm laptop"):
+        assert machine.stillyou(*command.split(), owner=True, **path).stdout.startswith("sudo --reset-timestamp ")
     assert "guard" in machine.stillyou("device", "list", SUDO_UID=str(OWNER)).stdout
     first = json.loads(machine.stillyou("audit", "--json", SUDO_UID=str(OWNER)).stdout.splitlines()[0])
     assert (first["action"], first["device"], first["outcome"]) == ("install", "laptop", "done")

@@ -6,11 +6,18 @@ from typing import Annotated
 import typer
 
 from stillyou.cli.common import AsJson, ConfigFile, StateDir, operator, print_json, print_table
+from stillyou.cli.install import reach_own_daemon
 from stillyou.cli.lab import Codes, Columns, KeysModel, MotionModel, Recordings, Unit, hints, models, output, write
 from stillyou.messages.wording import describe
 from stillyou.service.errors import NotFound
 
 app = typer.Typer(no_args_is_help=True, help="Understand an alarm, the typing model, or a window of motion.")
+
+
+@app.callback()
+def _reach_store(context: typer.Context) -> None:
+    if context.invoked_subcommand == "alarm":  # the others read the caller's own files
+        reach_own_daemon()
 
 
 @app.command()
