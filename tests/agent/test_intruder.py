@@ -6,7 +6,7 @@ import time
 import pytest
 
 from rigs import program, until
-from rigs.desktop import Desktop
+from rigs.desktop import COMMAND, Desktop
 from rigs.guarded import OWNER, STRANGER, alarm, type_as
 
 A_FEW_TICKS = 0.7
@@ -92,7 +92,7 @@ def test_nothing_typed_at_a_prompt_is_embedded(daemon, desktop, laptop):
 
     def open_dialog():
         desktop.dialog("hesitate")
-        desktop.spawn(*desktop.python("import stillyou.__main__"), "agent", "verify")
+        desktop.spawn(*desktop.python(COMMAND), "agent", "verify")
 
     desktop.start_guard()
     before, locker = hops(), []

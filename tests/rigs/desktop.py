@@ -46,6 +46,7 @@ async def run():
 services.logs.configure("info")
 asyncio.run(run())
 """
+COMMAND = "from stillyou.__main__ import main; main()"
 QUICK = {
     "guard.TICK": 0.1,
     "uplink.TICK": 0.1,
@@ -256,7 +257,7 @@ class Desktop:
         until(lambda: self.status()["capturing"] == on)
 
     def cli(self, *arguments, check=True):
-        command = *self.python("import stillyou.__main__"), *map(str, arguments)
+        command = *self.python(COMMAND), *map(str, arguments)
         done = subprocess.run(command, env=self.env, capture_output=True, text=True, input="")
         assert not check or done.returncode == 0, done.stderr
         return done
