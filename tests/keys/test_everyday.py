@@ -30,13 +30,17 @@ def people():
 
 
 def alarmed(enrolment, tested):
+    return "reauth" in outcome(enrolment, tested)
+
+
+def outcome(enrolment, tested):
     engine = stillyou.Engine()
     for day, rows in enumerate([*enrolment, tested]):
         code, down, up = rows.T.tolist()
         keys = {"code": [int(each) for each in code], "down": down, "up": [up if up == up else None for up in up]}
         events = engine.feed("desk", "keys", keys, now=1e9 + 86_400 * day)
         engine.reauthenticated("desk", now=1e9 + 86_400 * day + 60)
-    return "reauth" in [event.type for event in events]
+    return [event.type for event in events]
 
 
 def dual_role(codes):
@@ -71,6 +75,10 @@ def test_most_intruders_are_caught_in_short_commands(people):
 
     pairs = pairwise(people)
     assert sum(alarmed(owner[:3], in_a_shell(other[3])) for owner, other in pairs) >= 19
+
+
+def test_many_intruders_are_locked_out_by_their_second_hop(people):
+    assert sum("lock" in outcome(owner[:3], other[3][:65]) for owner, other in pairwise(people)) >= 5
 
 
 def test_searches_and_forms_bother_few_owners():

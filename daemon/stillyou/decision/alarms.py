@@ -14,7 +14,7 @@ from stillyou.decision.windows import mean_summary
 from stillyou.verifiers.signals import SIGNALS
 
 # A challenge ends in a lock before its time when the hops since the alarm, judged by themselves, are...
-OVERWHELMING, FEWEST_TO_LOCK = 1.2, 2  # this many times the threshold, and at least this many; or
+OVERWHELMING = 1.2  # this many times the threshold, and as many as their signal needs; or
 PERSISTENT = 6.0  # over the threshold this often
 
 INCIDENT_GAP = 900.0  # seconds: alarms that follow each other sooner, with no verification between, are one incident
@@ -41,7 +41,8 @@ def weigh(heard: Heard, opinion: Opinion, doubt: float, guards: bool) -> None:
             weak.note_alarm(device, doubters, now)
             challenge(device, now, doubters, *evidence.mismatch(doubters), differences=_differences(opinion))
     elif doubt >= device.threshold:
-        overwhelming = doubt >= OVERWHELMING * device.threshold and opinion.window.hops >= FEWEST_TO_LOCK
+        enough = opinion.window.hops >= SIGNALS[signal].fewest_to_lock
+        overwhelming = enough and doubt >= OVERWHELMING * device.threshold
         press(device, now, PERSISTENT if overwhelming else heard.hop.weight, *evidence.mismatch([signal]))
 
 

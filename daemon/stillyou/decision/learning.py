@@ -6,7 +6,7 @@
 | What follows a request to teach               | a template                    | `takes_on_trust`        |
 | What raised an alarm                          | a rejection, which is inert   | `keep_rejected`         |
 | A rejection that the owner claims             | a candidate, for a week       | `claim`                 |
-| Three calm hops that fit a candidate best     | with it, a template           | `doubt_with_candidates` |
+| Three hops that fit a candidate well and best | with it, a template           | `doubt_with_candidates` |
 | A calm hop that fits the old templates better | the end of the candidate      | `doubt_with_candidates` |
 | A new kind, while another signal knows them   | a template                    | `note_new_kind`         |
 | What fits a template well                     | part of it                    | `upkeep`                |
@@ -58,7 +58,8 @@ def doubt_with_candidates(heard: Heard, opinion: Opinion) -> float:
         return opinion.doubt
     span = device.windows[model.model.id, heard.hop.context].span
     ((doubt, best, _),) = model.judge([Gallery.of(model, candidates).compiled], [span])
-    trail.fitting = [*trail.fitting, heard.hop] if doubt < min(CALM, opinion.doubt) else []
+    fits = doubt < min(SIGNALS[heard.signal].learnable, opinion.doubt)
+    trail.fitting = [*trail.fitting, heard.hop] if fits else []
     if device.record.challenge:
         pass
     elif opinion.doubt < min(CALM, doubt):

@@ -31,10 +31,13 @@ class SignalSpec(NamedTuple):
     # and so many before the first doubtful one belong to a rejected run.
     lag: int = 0
     witness_within: float = 20.0  # seconds between its two familiar hops, for a new kind of input to be learned there
+    fewest_to_lock: int = 2  # hops since an alarm that can overwhelm; one is enough only if it seldom misleads
 
 
 SIGNALS: dict[str, SignalSpec] = {
-    "keys": SignalSpec("typing", KeysSignal, {"keys": Keys, "rhythm": Rhythm}, learnable=0.4, report_after=300),
+    "keys": SignalSpec(
+        "typing", KeysSignal, {"keys": Keys, "rhythm": Rhythm}, learnable=0.4, report_after=300, fewest_to_lock=1
+    ),
     "motion": SignalSpec(
         "motion",
         MotionSignal,
