@@ -50,6 +50,7 @@ def test_pin_training_saves_constants_that_tell_unseen_people_apart(tmp_path):
     )
     figures = pin_training.train(keyboard, touch, tmp_path)
     assert max(figures["keyboard_eer"], figures["touch_eer"], figures["keyboard_week_rejected_pct"]) < 25
+    assert figures["unseen_touch_timing_eer"] < 40
     assert len(msgspec.json.decode(Model.load(tmp_path).files["constants.json"], type=Constants).touch.weights) == 6
 
 

@@ -163,6 +163,17 @@ def test_units_of_position_and_a_made_up_pressure_change_nothing(owner):
     assert scores(changed) == pytest.approx(scores(entries))
 
 
+def test_another_phone_s_units_of_force_change_nothing(owner):
+    entries = [owner.pin(PIN, touch=True) for _ in range(8)] + [Person(3).pin(PIN, touch=True)]
+    forces = np.random.default_rng(0).lognormal(0, 0.1, (len(entries), 6))
+
+    def scores(unit, power):
+        features = manner.encode([e | {"size": unit * force**power} for e, force in zip(entries, forces, strict=True)])
+        return manner.score(manner.enroll(features[:5]), features[5:])
+
+    assert scores(0.2, 1) == pytest.approx(scores(20_000, 3), abs=1e-3)
+
+
 @pytest.mark.parametrize("touch", [False, True])
 def test_wild_entries_do_not_pass(owner, touch):
     profile = manner.enroll(manner.encode([owner.pin(PIN, touch) for _ in range(5)]))

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
+from scipy.optimize import lsq_linear
 from scipy.special import expit
 
 from stillyou.lab.metrics import Figures, Trial, error_rates, rates_at
@@ -15,6 +15,7 @@ from stillyou.verifiers.answers import CONSTANTS, Array
 from stillyou.verifiers.model import Model
 
 DECIMALS = 3
+NEWTON_STEPS = 12
 
 
 class Examples(NamedTuple):
@@ -38,14 +39,15 @@ def weigh(conditions: Sequence[tuple[float, Examples]], signs: Sequence[int], sh
     shares = np.concatenate([share / np.bincount(e.genuine)[e.genuine.astype(int)] for share, e in conditions])
     shares /= shares.sum()
 
-    def loss(weights: Array) -> tuple[float, Array]:
-        margins = rows @ weights
-        value = shares @ np.logaddexp(0, -margins) + shrink * weights @ weights
-        return value, 2 * shrink * weights - (shares * expit(-margins)) @ rows
-
-    bounds = [(0 if sign > 0 else None, 0 if sign < 0 else None) for sign in signs]
-    fitted = minimize(loss, np.zeros(len(signs)), jac=True, method="L-BFGS-B", bounds=bounds, options={"maxcor": 40})
-    return np.round(np.array(fitted.x, float), DECIMALS)
+    bounds = np.where(np.greater(signs, 0), 0, -np.inf), np.where(np.less(signs, 0), 0, np.inf)
+    weights = np.zeros(len(signs))
+    for _ in range(NEWTON_STEPS):  # each is a least-squares problem within the bounds
+        wrong = expit(-(rows @ weights))
+        scaled = rows * np.sqrt(shares * wrong * (1 - wrong))[:, None]
+        root = np.linalg.cholesky(scaled.T @ scaled + 2 * shrink * np.eye(len(signs)))
+        slope = 2 * shrink * weights - (shares * wrong) @ rows
+        weights = lsq_linear(root.T, root.T @ weights - np.linalg.solve(root, slope), bounds, "bvls").x
+    return np.round(weights, DECIMALS)
 
 
 def threshold(conditions: Sequence[tuple[float, Examples]], weights: Array, rejected_pct: float) -> float:

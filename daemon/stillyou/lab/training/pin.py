@@ -1,12 +1,14 @@
 """Fitting the PIN verifier's constants, and measuring them on people whom the fit has not seen."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from stillyou.lab.answers import attempts, enrolled, pin_entries
 from stillyou.lab.metrics import Figures, Trial
@@ -24,6 +26,8 @@ FOLDS = 5
 REJECTED_PCT = 10  # of honest first tries
 RIVALS = 8  # for each profile, while fitting
 DAY = 50  # entries that a keyboard table has of each day
+LONG = 10  # digits
+HOLD, INTERVAL = CHANNELS.index("hold"), CHANNELS.index("interval")
 POSITIONS = [CHANNELS.index("x"), CHANNELS.index("y")]
 FORCES = [CHANNELS.index("pressure"), CHANNELS.index("size")]
 
@@ -61,11 +65,27 @@ def _next_day(pins: list[People]) -> list[Comparison]:
     ]
 
 
-def _changed(comparisons: list[Comparison], rows: list[int], by: float) -> list[Comparison]:
-    """With some channels shifted, as other units shift a logarithm, or (by NaN) missing."""
-    shift = np.zeros((len(CHANNELS), 1))
-    shift[rows] = by
-    return [(references + shift, own + shift, other + shift) for references, own, other in comparisons]
+def _changed(comparisons: list[Comparison], rows: list[int], by: float, times: float = 1) -> list[Comparison]:
+    """With some channels shifted and stretched, as another device does to a logarithm, or (by NaN) missing."""
+    shift, stretch = np.zeros((len(CHANNELS), 1)), np.ones((len(CHANNELS), 1))
+    shift[rows], stretch[rows] = by, times
+    return [(a * stretch + shift, b * stretch + shift, c * stretch + shift) for a, b, c in comparisons]
+
+
+def _elsewhere(comparisons: list[Comparison], slower: float) -> list[Comparison]:
+    """On a device with other units of force, where everyone is slower (or quicker) and holds keys for less (more)."""
+    timed = _changed(_changed(comparisons, [INTERVAL], slower), [HOLD], -slower / 2)
+    return _changed(timed, FORCES, -12, 1.5)
+
+
+def _lengthened(pins: list[People]) -> list[People]:
+    """Each two PINs as one of ten digits. A person's entries are shuffled, so that posture does not part them."""
+    random, long = np.random.default_rng(0), []
+    for first, second in zip(pins, [*pins[1:], pins[0]], strict=True):
+        counts = {name: min(len(first[name]), len(second[name])) for name in first if name in second}
+        orders = {name: random.permutation(count) for name, count in counts.items()}
+        long.append({name: np.dstack([first[name][at], second[name][at]])[..., :LONG] for name, at in orders.items()})
+    return long
 
 
 def _shortened(comparisons: list[Comparison]) -> list[Comparison]:
@@ -78,41 +98,69 @@ def _wrong_tempo(comparisons: list[Comparison]) -> list[Comparison]:
     return [(references, own, np.concatenate([own - shift, own + shift])) for references, own, _ in comparisons]
 
 
+def _wild_touch(comparisons: list[Comparison]) -> list[Comparison]:
+    """The impostor has the owner's own timing, and taps far from where the owner does."""
+    random, placed = np.random.default_rng(0), np.c_[[row in POSITIONS for row in range(len(CHANNELS))]]
+    return [
+        (a, own, own + placed * 12 * a.std((0, 2))[:, None] * random.normal(size=own.shape))
+        for a, own, _ in comparisons
+    ]
+
+
+def _judged(judge: Callable[[Array, Any], Array], comparisons: list[Comparison]) -> list[tuple[Array, Array]]:
+    """What `judge` makes of the genuine entries and of the impostors', for each profile."""
+    judged = ((judge(known, np.concatenate([own, other])), len(own)) for known, own, other in comparisons)
+    return [(rows[:count], rows[count:]) for rows, count in judged]
+
+
 def _scale(pins: list[People], count: int, conditions: list[tuple[float, list[Comparison]]]) -> Scale:
     """Constants for the first `count` channels."""
     entries = [own[:, :count] for people in pins for own in people.values()]
     centre = np.median(np.concatenate([own.mean(-1) for own in entries]), 0)
-    spread = np.median([np.sqrt(own[: enrolled(own)].var(0).mean(-1)) for own in entries], 0)
+    between = np.std([own.mean((0, 2)) for own in entries], 0)
+    within = np.median([np.sqrt(own[: enrolled(own)].var(0, ddof=1).mean(-1)) for own in entries], 0)
+    within[TIMING:] = 0
     if count > TIMING:
-        centre[POSITIONS] = spread[POSITIONS] = 0
-    typical = centre.round(DECIMALS).tolist(), spread.round(DECIMALS).tolist()
-    examples = [
-        (share, Examples.of([(terms(known, own, *typical), terms(known, other, *typical)) for known, own, other in c]))
-        for share, c in conditions
-    ]
+        centre[POSITIONS] = between[POSITIONS] = 0
+    centre, between, within = (values.round(DECIMALS).tolist() for values in (centre, between, within))
+    scale = Scale(centre, between, within, [], 0)
+    examples = [(share, Examples.of(_judged(partial(terms, scale=scale), its))) for share, its in conditions]
     weights = weigh(examples, [*TERMS.values()] * count, shrink=1e-5)
-    return Scale(*typical, weights.reshape(count, -1).tolist(), threshold(examples, weights, REJECTED_PCT))
+    passing = threshold(examples, weights, REJECTED_PCT)
+    return replace(scale, weights=weights.reshape(count, -1).tolist(), threshold=passing)
+
+
+def _keyboard_scale(keyboard: list[People], touch: list[People]) -> Scale:
+    """It also sees other tempos, a short PIN and any taps on glass, so that it does not lean on one password."""
+    typed, next_day = _first_entries(keyboard, 3 * RIVALS), _next_day(keyboard)
+    conditions = [
+        (4, typed),
+        (1, next_day),
+        (0.2, _elsewhere(next_day[1::3], 0.4) + _elsewhere(next_day[2::3], -0.4)),
+        (0.3, _wrong_tempo(next_day[::3])),
+        (0.2, _shortened(next_day)),
+        (0.3, _first_entries(touch)[::4]),
+    ]
+    return _scale(keyboard, TIMING, [condition for condition in conditions if condition[1]])
+
+
+def _touch_scale(touch: list[People], count: int = len(CHANNELS)) -> Scale:
+    """It also sees other lengths, devices and tempos, so that it leans on no one channel or phone."""
+    tapped, long = _first_entries(touch), _first_entries(_lengthened(touch))
+    conditions = [
+        (2, tapped),
+        (0.3, _wrong_tempo(tapped[::4])),
+        (0.1, _wild_touch(tapped[1::4])),
+        (0.1, _shortened(tapped[::4])),
+        (0.1, _changed(tapped[1::4], FORCES, np.nan)),
+        (0.2, _elsewhere(tapped[2::4], 0.3) + _elsewhere(long[::4], 0.6) + _elsewhere(long[1::8], -0.3)),
+        (0.1, _changed(tapped[3::4], POSITIONS, np.nan)),
+    ]
+    return _scale(touch, count, conditions)
 
 
 def fit(keyboard: list[People], touch: list[People]) -> Constants:
-    """Each scale also sees short PINs, poorer devices and wrong tempos, so that it leans on no one channel."""
-    typed, next_day, tapped = _first_entries(keyboard), _next_day(keyboard), _first_entries(touch)
-    on_keys = [
-        (4, typed),
-        (1, next_day),
-        (0.3, _wrong_tempo(next_day[::3])),
-        (0.2, _shortened(next_day)),
-        (0.2, tapped[::4]),
-    ]
-    on_glass = [
-        (1, tapped),
-        (0.4, _wrong_tempo(tapped[::4])),
-        (0.1, _shortened(tapped[::4])),
-        (0.1, _changed(tapped[1::4], FORCES, np.nan)),
-        (0.1, _changed(tapped[2::4], FORCES, -3)),
-        (0.1, _changed(tapped[3::4], POSITIONS, np.nan)),
-    ]
-    return Constants(_scale(keyboard, TIMING, on_keys), _scale(touch, len(CHANNELS), on_glass))
+    return Constants(_keyboard_scale(keyboard, touch), _touch_scale(touch))
 
 
 def _week(verifier: PinVerifier, pins: list[People]) -> Iterator[Trial]:
@@ -132,6 +180,18 @@ def _among(pins: list[People], fold: int, held_out: bool) -> list[People]:
     return [{name: own for name, own in people.items() if (name in names) == held_out} for people in pins]
 
 
+def _without_the_set(keyboard: list[People], touch: list[People]) -> dict[str, Any]:
+    """Each table's timing, under constants that were fitted on the other table alone."""
+    from_keys, from_glass = (
+        PinVerifier(Constants(scale, scale)) for scale in (_keyboard_scale(keyboard, []), _touch_scale(touch, TIMING))
+    )
+    return {
+        "unseen_keyboard_": _judged(from_glass.score, _first_entries(keyboard, None)),
+        "unseen_keyboard_week_": list(_week(from_glass, keyboard)),
+        "unseen_touch_timing_": _judged(from_keys.score, _first_entries(touch, 2 * RIVALS)),
+    }
+
+
 def train(keyboard_table: pd.DataFrame, touch_table: pd.DataFrame, folder: Path) -> Figures:
     """Save constants fitted on everyone. The figures are cross-validated: neither owners nor impostors were fitted."""
     keyboard, touch = _read(keyboard_table), _read(touch_table)
@@ -143,16 +203,19 @@ def train(keyboard_table: pd.DataFrame, touch_table: pd.DataFrame, folder: Path)
     for fold in range(FOLDS):
         verifier = PinVerifier(fit(_among(keyboard, fold, False), _among(touch, fold, False)))
         typists = _among(keyboard, fold, True)
-        tapped = _first_entries(_among(touch, fold, True), None)
+        tappers = _among(touch, fold, True)
+        tapped, long = _first_entries(tappers, None), _first_entries(_lengthened(tappers), None)
         for name, comparisons in {
             "keyboard_": _first_entries(typists, None),
             "touch_": tapped,
             "touch_4_digits_": _shortened(tapped),
             "touch_no_force_": _changed(tapped, FORCES, np.nan),
-            "touch_other_units_": _changed(tapped, FORCES, -3),
+            "touch_other_device_": _elsewhere(tapped, 0.5),
+            "touch_10_digits_": long,
+            "touch_10_digits_other_device_": _elsewhere(long, 0.5),
             "touch_timing_": _changed(tapped, POSITIONS + FORCES, np.nan),
         }.items():
-            trials[name] += [(verifier.score(a, [*b]), verifier.score(a, [*c])) for a, b, c in comparisons]
+            trials[name] += _judged(verifier.score, comparisons)
         trials["keyboard_week_"] += _week(verifier, typists)
     save(fit(keyboard, touch), folder)
-    return figures(trials)
+    return figures(trials | _without_the_set(keyboard, touch))

@@ -1,4 +1,8 @@
-"""How a PIN is entered: a likelihood ratio of "the owner" to "someone else who knows the PIN"."""
+"""How a PIN is entered: a likelihood ratio of "the owner" to "someone else who knows the PIN".
+
+One threshold must serve every owner, on devices and PINs that the constants have never seen. So an entry is measured
+against the owner's own entries, in units of their own spread, and the terms that compare it with everyone are bounded.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,20 +19,26 @@ TIMING = 2  # the first channels, which a keyboard has too
 # Each term of a channel, and the sign that its weight must have: being unlike the owner never helps.
 TERMS = {
     "present": 0,
+    # The level of the whole entry, against the owner's
     "level": -1,
     "drift": 0,
     "far": -1,
+    # Its taps, against the owner's
     "pattern": -1,
-    "taps": -1,
+    "steady_taps": -1,
+    "nearest": -1,
+    "all_taps": -1,
+    "same_shape": 1,
+    # How much a match proves: more if it is of something uncommon
     "uneven": 1,
     "owner_uneven": 0,
-    "comparable": 0,
+    "same_side": 1,
     "rare": 1,
     "owner_rare": 0,
+    "owner_side": 0,
 }
 SOFTENING_MS = 30  # added before a logarithm, so that a clock's tick does not dominate short times
-OWN_SHARE = 0.4  # of a channel's variance, that comes from the owner's few entries rather than from everyone's
-COMPARABLE = 4  # spreads; an owner farther than this from everyone has a device with other units
+OWN_SHARE = 0.3  # of a variance, that comes from the owner's few entries rather than from everyone's
 USUAL_DRIFT = (-3, 2)  # spreads; owners speed up by more than they slow down
 FARTHEST = 8  # spreads; every term that could favour an entry stops growing here
 
@@ -37,7 +47,8 @@ class Scale(Struct, frozen=True):
     """The constants for one kind of input: one value, or one row of `TERMS`, for each channel that it has."""
 
     centre: list[float]  # everyone's median
-    spread: list[float]  # within one person; 0 where the unit is the device's own
+    between: list[float]  # the spread from person to person; 0 where it depends on the device's unit
+    within: list[float]  # the spread from entry to entry; likewise
     weights: list[list[float]]
     threshold: float
 
@@ -88,32 +99,66 @@ def _centred(values: Array) -> Array:
     return centred
 
 
-def terms(references: Array, entries: Array, centre: Sequence[float], spread: Sequence[float]) -> Array:
-    """`TERMS` by entry and channel, for as many channels as `centre` has. They are 0 where either side lacks one."""
-    references, entries = references[:, : len(centre)], entries[:, : len(centre)]
-    own, typical = references.var(0).mean(-1), np.square(spread)
-    unit = np.sqrt(np.where(typical > 0, OWN_SHARE * own + (1 - OWN_SHARE) * typical, own))
-    constant = np.ptp(references, axis=(0, 2)) < 1e-6  # such as the pressure of 0.5 that browsers make up
-    unit[constant | (unit < 1e-6)] = np.nan
-    references, entries = ((values - np.c_[centre]) / np.c_[unit] for values in (references, entries))
+def _comparable(spreads: Array) -> Array:
+    """From 1 at everyone's centre to 0 far from it, where a device must have other units."""
+    return np.exp(-((np.minimum(np.abs(spreads), 20) / 4) ** 2))
 
-    usual = references.mean(0)
+
+def _side(spreads: Array) -> Array:
+    return np.asarray(np.tanh(spreads) * _comparable(spreads))
+
+
+def _among_people(usual: Array, entries: Array, timing: Array) -> dict[str, Array]:
+    """The terms that compare with everyone. Both sides are in spreads between people, about their centre."""
     level, usual_level = entries.mean(-1), usual.mean(-1)
-    drift = np.clip(level - usual_level, -FARTHEST, FARTHEST)
-    comparable = np.abs(usual_level) < COMPARABLE
-    closeness = (1 + (entries[:, None] - references) ** 2 / 2) ** -2  # a kernel on each tap of each reference
-    found = {
-        "present": np.ones(1),
-        "level": _tail(drift, 8),
+    comparable = np.where(timing, 1, _comparable(usual_level))
+    return {
+        "same_side": (_side(entries) * _side(usual)).mean(-1),
+        "rare": comparable * level**2 / (4 + level**2),
+        "owner_rare": comparable * usual_level**2 / (4 + usual_level**2),
+        "owner_side": _side(usual_level / 2),
+    }
+
+
+def _against_owner(references: Array, entries: Array) -> dict[str, Array]:
+    """The terms that compare with the owner alone. Both sides are in the owner's spreads."""
+    usual, apart = references.mean(0), entries[:, None] - references
+    drift = np.clip((entries - usual).mean(-1), -FARTHEST, FARTHEST)
+    shape, usual_shape = (np.clip(_centred(values), -FARTHEST, FARTHEST) for values in (entries, usual))
+    sizes = ((shape**2).mean(-1) + 0.5) * ((usual_shape**2).mean(-1) + 0.5)
+    by_tap = np.sqrt(OWN_SHARE * _variance(references) + 1 - OWN_SHARE)
+    taps = -np.log(((1 + apart**2 / 2) ** -2).mean(1)).mean(-1)  # a kernel on each tap of each reference
+    return {
+        "level": -np.log(((1 + apart.mean(-1) ** 2) ** -1.5).mean(1)),  # a kernel on each reference
         "drift": np.arcsinh(drift),
         "far": np.abs(drift - np.clip(drift, *USUAL_DRIFT)),
         "pattern": _tail(_centred(entries) - 0.8 * _centred(usual)).mean(-1),
-        "taps": -np.log(closeness.mean(1)).mean(-1),
-        "uneven": _tail(np.clip(_centred(entries), -FARTHEST, FARTHEST)).mean(-1),
-        "owner_uneven": _tail(np.clip(_centred(usual), -FARTHEST, FARTHEST)).mean(-1),
-        "comparable": comparable,
-        "rare": comparable * _tail(np.clip(level, -FARTHEST, FARTHEST), 8),
-        "owner_rare": comparable * _tail(usual_level, 8),
+        "steady_taps": _tail(_centred(entries - np.median(references, 0)) / by_tap, 2).mean(-1),
+        "nearest": _tail(apart, 2).mean(-1).min(1),
+        "all_taps": np.log1p(np.nansum(taps, -1) / np.isfinite(taps).sum(-1).clip(1))[:, None],  # of all channels
+        "same_shape": (shape * usual_shape).mean(-1) / np.sqrt(sizes),
+        "uneven": _tail(shape).mean(-1),
+        "owner_uneven": _tail(usual_shape).mean(-1),
+    }
+
+
+def _variance(references: Array) -> Array:
+    return np.asarray(references.var(0, ddof=int(len(references) > 1)))
+
+
+def terms(references: Array, entries: Array, scale: Scale) -> Array:
+    """`TERMS` by entry and channel, for as many channels as the scale has. They are 0 where either side lacks one."""
+    centre, between, within = np.array([scale.centre, scale.between, scale.within])[..., None]
+    references, entries = references[:, : len(centre)] - centre, entries[:, : len(centre)] - centre
+    own = _variance(references).mean(-1, keepdims=True)
+    unit = np.sqrt(np.where(within > 0, OWN_SHARE * own + (1 - OWN_SHARE) * within**2, own))
+    constant = np.ptp(references, axis=(0, 2)) < 1e-6  # such as the pressure of 0.5 that browsers make up
+    unit[constant | (unit[:, 0] < 1e-6)] = np.nan
+    wide = np.where(between > 0, between, 2 * unit)
+    found = {
+        "present": np.ones(1),
+        **_against_owner(references / unit, entries / unit),
+        **_among_people(references.mean(0) / wide, entries / wide, within[:, 0] > 0),
     }
     table = np.stack(np.broadcast_arrays(*(found[name] for name in TERMS)), -1)
     return np.where(np.isnan(table).any(-1, keepdims=True), 0, table)
@@ -143,12 +188,12 @@ class PinVerifier:
         usable = {i: item for i, item in enumerate(features) if item is not None and item.shape == profile[0].shape}
         if usable:
             entries, keyboard, touch = np.array([*usable.values()]), self.constants.keyboard, self.constants.touch
-            by_touch = terms(profile, entries, touch.centre, touch.spread)
-            by_keyboard = terms(profile, entries, keyboard.centre, keyboard.spread)
+            by_touch = terms(profile, entries, touch)
+            by_keyboard = terms(profile, entries, keyboard)
             found = np.where(
                 by_touch[:, TIMING:].any((1, 2)), _weighed(by_touch, touch), _weighed(by_keyboard, keyboard)
             )
-            timed = terms(profile, profile[:1], keyboard.centre, keyboard.spread).any(-1)
+            timed = terms(profile, profile[:1], keyboard).any(-1)
             whole = (by_keyboard.any(-1) == timed).all(-1) & timed.any()  # leaving the holds out is no way in
             scores[[*usable]] = np.where(whole, found, np.nan)
         return scores
