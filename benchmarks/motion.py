@@ -1,10 +1,11 @@
-"""CPU time of one motion window from bytes to verdict, stage by stage, beside the floor.
+"""CPU time of one motion window from bytes to verdict, stage by stage, beside the floor; and a phone's memory.
 
 python benchmarks/motion.py [DEVICES ...]
 """
 
 import sys
 import time
+import tracemalloc
 from collections import Counter
 from contextlib import contextmanager
 
@@ -68,12 +69,30 @@ def measure(devices):
         with stage("cut from Sensor Logger"):
             for cutter in app_cutters:
                 cutter.cut(decode(payload, SensorLogger))
+        with stage("its JSON"):
+            for _ in cutters:
+                msgspec.json.decode(payload)
     best = min(spent["total"] for spent in rounds[1:])
     medians = {name: round(np.median([spent[name] for spent in rounds[1:]])) for name in rounds[-1]}
     return medians | {"best round": round(best)}
+
+
+def memory(minutes):
+    """Kilobytes that one more phone takes in an engine, after walking for so long."""
+    engine, walker = stillyou.Engine(), Walker(0)
+    payloads = [msgspec.json.encode(walker.message(2.56)) for _ in range(round(minutes * 60 / 2.56))]
+    for name in ("first", "second"):
+        tracemalloc.stop()
+        tracemalloc.start()
+        for at, payload in enumerate(payloads):
+            engine.feed(name, "motion", payload, now=2.56 * at)
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return kept // 1000
 
 
 if __name__ == "__main__":
     threadpool_limits(1)  # as in the engine
     for devices in map(int, sys.argv[1:] or (1, 8, 64, 256)):
         print(f"{devices:4} devices:", ", ".join(f"{name} {cost}" for name, cost in measure(devices).items()), "µs")
+    print(f"A phone takes {memory(4)} kB once its template is full, and {memory(15)} kB once that has followed drift")

@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 
 import stillyou
+from stillyou.decision.models import Models
 from stillyou.lab.recordings import payloads
 from stillyou.messages.wire import as_bytes
 
+MODELS = Models()
 START = 1.8e9
 WITHIN = 30  # seconds of walking
 
@@ -41,16 +43,15 @@ def first_alarm(engine, run, start, within=np.inf):
 
 
 def twin(engine):
-    signal = engine.models.current("motion")
-    return copy.deepcopy(engine, {id(signal): signal})
+    return copy.deepcopy(engine, {id(MODELS): MODELS})
 
 
 def main(folder, pause):
     hapt, brajdic = recordings(folder / "hapt.parquet"), recordings(folder / "brajdic.parquet")
     bothered, delays, engines = {}, {}, []
     for owner, (first, second) in hapt.items():
-        engine = stillyou.Engine()
-        engine.reauthenticated("phone", now=START)
+        engine = stillyou.Engine(models=MODELS)
+        engine.teach("phone", now=START)
         early, later = first_alarm(engine, first, START), START + first[-1][0] + pause
         bothered[owner] = min(early, first_alarm(twin(engine), second, later)) < np.inf
         delays[owner] = {p: first_alarm(twin(engine), runs[1], later, WITHIN) for p, runs in hapt.items() if p != owner}

@@ -11,6 +11,7 @@ from stillyou.lab.metrics import error_rates
 from stillyou.verifiers.model import BadModel, Model
 from stillyou.verifiers.motion import load
 from stillyou.verifiers.signal import WINDOW, Span
+from stillyou.verifiers.signals import SIGNALS
 
 OWNER, OTHER = 3, 7  # of hapt
 
@@ -69,6 +70,27 @@ def test_from_the_pocket_to_the_hand_raises_no_alarm():
             assert phone.send(sent(recording("brajdic", person, run)), pause=5) == []
 
 
+def test_another_place_on_the_body_asks_once():
+    phone = enrolled_on_the_belt()
+    first, *later = (sent(activity("motionsense", 3, run, "walking")) for run in (6, 7, 13))
+    for message in first:
+        if "reauth" in phone.send([message], pause=0):
+            break
+    assert phone.state.state != "trusted"
+    phone.engine.reauthenticated("phone", now=phone.now, learn=True)
+    assert [kind for walked in later for kind in phone.send(walked, 86_400)] == ["learned"]
+    assert phone.send(sent(recording("hapt", OWNER, 1))) == []
+
+
+def test_a_walk_that_is_plainly_another_s_is_never_learned_and_caught_in_four_windows(verifier):
+    signal = verifier.signal
+    own, other = (features["walking"].embeddings for features in verifier.encode([walk(60), walk(60, style=1)]))
+    spans = [Span(np.r_[own[: WINDOW - count], other[:count]], np.ones(WINDOW, np.float32)) for count in (1, 2, 4)]
+    verdicts = signal.judge([signal.gallery("walking", [own])] * 3, spans)
+    assert [verdict.doubt >= 1 for verdict in verdicts] == [False, False, True]
+    assert verdicts[0].doubt >= SIGNALS["motion"].learnable
+
+
 def test_stairs_that_were_never_enrolled_raise_no_alarm():
     phone, level = Phone(), [activity("hapt", OWNER, run, "walking") for run in (0, 1)]
     assert phone.send(sent(level[0]) + sent(level[1]) + sent(level[0], 4)) == ["enrolled"]
@@ -108,7 +130,7 @@ def test_people_on_whom_nothing_was_tuned_are_told_apart(verifier):
         profile, others = verifier.enroll(first), [item for _, later in people if later is not second for item in later]
         trials.append([(s := verifier.score(profile, items))[~np.isnan(s)] for items in (second, others)])
         assert len(s) == len(others)
-    assert error_rates(trials)["eer"] < 7
+    assert error_rates(trials)["eer"] < 2
 
 
 def test_what_cannot_be_used_scores_nan(verifier):

@@ -22,7 +22,8 @@ class Gallery(NamedTuple):
 
     @classmethod
     def of(cls, model: Signal, templates: Sequence[Template]) -> "Gallery":
-        return cls(model, templates, model.gallery(templates[0].context, [unpack(each.values) for each in templates]))
+        values = [unpack(each.values, copy=False) for each in templates]
+        return cls(model, templates, model.gallery(templates[0].context, values))
 
 
 class User:

@@ -52,9 +52,10 @@ def pack(array: Floats) -> bytes:
     return np.array(array.shape[1:] or [0], "<u4").tobytes() + array.astype("<f4").tobytes()
 
 
-def unpack(packed: bytes) -> Floats:
-    """A vector, or a matrix: its count of columns comes first."""
-    values, columns = np.frombuffer(packed, "<f4", offset=4).copy(), int.from_bytes(packed[:4], "little")
+def unpack(packed: bytes, *, copy: bool = True) -> Floats:
+    """A vector, or a matrix: its count of columns comes first. Without a copy, it can only be read."""
+    values = np.array(np.frombuffer(packed, "<f4", offset=4), copy=copy)
+    columns = int.from_bytes(packed[:4], "little")
     return values.reshape(-1, columns) if columns else values
 
 

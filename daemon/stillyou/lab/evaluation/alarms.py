@@ -122,6 +122,7 @@ def _run(kind: str, engine: Core, owners: Sequence[Owner], numbers: range) -> li
     courses = [course for course in courses if course.seat.device.user.enrolled]
     scripts = []
     for course in courses:
+        course.seat.device.record.teaching = None  # or it would go on with whoever comes next
         others = ((course.number + step) % len(owners) for step in range(1, len(owners)))
         attacks = ((rival, take) for rival in others if (take := owners[rival].attack))
         for step, (rival, take) in zip(range(1, IMPOSTORS + 1), attacks, strict=False):

@@ -78,12 +78,14 @@ def draw(window: Window, signal: MotionSignal, form: str) -> bytes:
 
     gates, spatial = signal.attention([hop]), panels["spatial"]
     for (stage, after), colour in zip({"first": "first", "last": "fifth"}.items(), COLOURS, strict=False):
-        over_time, label = gates[f"{stage}_spatial"][0], f"after the {after} convolution"
-        spatial.stairs(over_time, np.linspace(0, SECONDS, len(over_time) + 1), baseline=None, color=colour, label=label)
+        along, label = gates[f"{stage}_spatial"][0], f"after the {after} convolution"
+        spatial.stairs(along, np.linspace(0, 100, len(along) + 1), baseline=None, color=colour, label=label)
         weights, bars = gates[f"{stage}_channel"][0], panels[f"{stage}_channel"]
         bars.bar(range(len(weights)), weights, color=colour)
         bars.set(title=f"Channel attention, {label}", xlabel="Channel", ylabel="Weight", ylim=(0, 1))
-    spatial.set(title="Spatial attention", xlabel="Seconds", ylabel="Weight", xlim=(0, SECONDS), ylim=(0, 1.05))
+    spatial.set(
+        title="Spatial attention", xlabel="% of the mean stride", ylabel="Weight", xlim=(0, 100), ylim=(0, 1.05)
+    )
     spatial.legend(ncols=2, fontsize="small", loc="lower right")
 
     drawn = io.BytesIO()

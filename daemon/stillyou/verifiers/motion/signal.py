@@ -1,7 +1,7 @@
 """Motion as a continuous signal: each window is compared with the owner's nearest enrolled windows.
 
-An embedding is a unit vector, then the odds of each of the `GAITS`, then how common such a walk is in the cohort.
-A template is rows of embeddings.
+An embedding is a unit vector, then the odds of each of the `GAITS`, then its handicap: how common such a walk is in the
+cohort, less an allowance if the window is irregular. A template is rows of embeddings.
 """
 
 import io
@@ -22,6 +22,7 @@ from stillyou.verifiers.signal import Course, Floats, Hop, Span, Verdict
 ATTENTION = ("first_spatial", "first_channel", "last_channel", "last_spatial")  # further outputs of the encoder
 GAITS = ("level", "upstairs", "downstairs", "running")
 VECTOR, GAIT, COMMONNESS = slice(-1 - len(GAITS)), slice(-1 - len(GAITS), -1), -1
+USUALLY_ALIKE = 0.85  # a window and its nearest of the same walker
 BATCH = 64  # windows at once: more are no faster
 
 
@@ -51,6 +52,7 @@ class MotionSignal:
         self.settings = model.settings(Settings)
         self._readings = _array(model.files["readings.npy"])[:, None]
         self._cohort = _array(model.files["cohort.npy"]).T.copy()
+        self._outputs = ["vectors", "gaits", *(["irregularity"] if self.settings.blur else [])]
         self.width = len(self._cohort) + len(GAITS) + 1
 
     def cutter(self) -> MotionCutter:
@@ -72,8 +74,9 @@ class MotionSignal:
         embeddings = np.empty((len(hops), self.width), np.float32)
         for start in range(0, len(hops), BATCH):
             rows = embeddings[start : start + BATCH]
-            rows[:, VECTOR], rows[:, GAIT] = self._run(["vectors", "gaits"], hops[start : start + BATCH])
-            rows[:, COMMONNESS] = _top(self._similarities(rows, self._cohort), self.settings.peers)
+            rows[:, VECTOR], rows[:, GAIT], *irregularity = self._run(self._outputs, hops[start : start + BATCH])
+            common = _top(self._similarities(rows, self._cohort), self.settings.peers)
+            rows[:, COMMONNESS] = common - self.settings.blur / self.settings.common[0] * sum(irregularity)
         return embeddings
 
     def attention(self, hops: Sequence[Hop]) -> dict[str, Floats]:
@@ -101,8 +104,7 @@ class MotionSignal:
         kept = rows[: self.settings.verified]
         for row in rows[self.settings.verified :]:
             kept = np.concatenate([kept, row[None]])
-            alike = self._similarities(kept, kept[:, VECTOR].T) - np.eye(len(kept), dtype=np.float32)
-            kept = np.delete(kept, _top(alike, self.settings.nearest).argmax(), axis=0)
+            kept = np.delete(kept, _top(self._alike(kept), self.settings.nearest).argmax(), axis=0)
         return kept
 
     def follow(self, template: Floats, anchor: Floats, span: Span) -> Floats:
@@ -115,11 +117,20 @@ class MotionSignal:
         return np.concatenate([anchor, template[len(anchor) :][1 - self.settings.followed :], rows[typical, None]])
 
     def gallery(self, context: str, templates: Sequence[Floats]) -> Gallery:
-        rows = np.concatenate(templates)
+        rows = np.concatenate(templates) if len(templates) > 1 else templates[0]  # a copy would double its memory
         sources = np.repeat(np.arange(len(templates)), [len(template) for template in templates])
         known = np.interp(rows[:, GAIT].sum(0), self.settings.known, (0, 1)).astype(np.float32)
-        handicaps = self.settings.common[1] * rows[:, COMMONNESS]
-        return Gallery(self.settings.contexts[context], rows[:, VECTOR].T.copy(), handicaps, known, sources)
+        handicaps = self.settings.common[1] * rows[:, COMMONNESS] + self.settings.own * self._steadiness(rows)
+        return Gallery(self.settings.contexts[context], rows[:, VECTOR].T, handicaps, known, sources)
+
+    def _steadiness(self, rows: Floats) -> Floats:
+        """How much more like its neighbours each row is than usual, and all are. A few rows cannot show that."""
+        alike = _top(self._alike(rows), self.settings.nearest) - USUALLY_ALIKE
+        steadiness: Floats = (alike + alike.mean()) / 2 * float(np.interp(len(rows), (4, 12), (0, 1)))
+        return steadiness
+
+    def _alike(self, rows: Floats) -> Floats:
+        return self._similarities(rows, rows[:, VECTOR].T) - np.eye(len(rows), dtype=np.float32)
 
     def likeness(self, galleries: Sequence[Gallery], embeddings: Floats) -> tuple[Floats, list[int]]:
         """For each gallery and its rows of embeddings: each row's score, and the template that fits the last best."""
@@ -150,10 +161,16 @@ class MotionSignal:
         steady = np.concatenate([alike[:, :1], np.maximum(alike[:, 1:], alike[:, :-1]), alike[:, -1:]], axis=1)
         doubts = (owner - scores - settings.allowance * np.maximum(settings.regular - steady, 0)) / (owner - threshold)
         known = (embeddings[..., GAIT] * np.array([gallery.known for gallery in galleries])[:, None]).sum(-1)
+        plain = doubts * (weights > 0) * known
         doubts = np.where(weights > 0, np.minimum(doubts, ceiling) * known, ceiling)  # an empty row is never best
 
         enough = np.minimum(weights.sum(1) / settings.full, 1) ** 2 * (weights[:, -settings.best] > 0)
         doubt = -_top(-doubts, settings.best) * enough
-        doubt = np.maximum(doubt, np.minimum(doubts[:, -1] * (weights[:, -1] > 0), settings.stray))
+        for count, share in settings.quick:  # a walk that is plainly another's needs fewer windows
+            worth = share * weights[:, -count:].sum(1) / count
+            doubt = np.maximum(doubt, np.minimum(worth * plain[:, -count:].min(1), ceiling[:, 0]))
+        # No allowance here: a thief's first window is unlike its neighbour too, and must not be learned.
+        last = np.minimum((owner - scores) / (owner - threshold), ceiling) * known * (weights > 0)
+        doubt = np.maximum(doubt, np.minimum(last[:, -1], settings.stray))
         familiar = (np.sort(doubts)[:, settings.recent // 2] < settings.familiar) & (ceiling[:, 0] >= 1)
         return list(map(Verdict, doubt.tolist(), templates, familiar.tolist()))
