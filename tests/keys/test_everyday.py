@@ -14,6 +14,7 @@ from rigs import shared
 from stillyou.demo.typist import Typist
 from stillyou.verifiers.keys import load
 from stillyou.verifiers.model import Model
+from stillyou.verifiers.signals import SIGNALS
 
 FIRST_MODEL = "acc9fc448adc02dda862c9bc557c4a80"
 
@@ -77,8 +78,13 @@ def test_most_intruders_are_caught_in_short_commands(people):
     assert sum(alarmed(owner[:3], in_a_shell(other[3])) for owner, other in pairs) >= 19
 
 
-def test_many_intruders_are_locked_out_by_their_second_hop(people):
-    assert sum("lock" in outcome(owner[:3], other[3][:65]) for owner, other in pairwise(people)) >= 5
+def test_one_overwhelming_hop_locks_more_intruders_out_within_a_sentence(people, monkeypatch):
+    def locked():
+        return sum("lock" in outcome(owner[:3], other[3][:80]) for owner, other in pairwise(people))
+
+    by_one = locked()
+    monkeypatch.setitem(SIGNALS, "keys", SIGNALS["keys"]._replace(fewest_to_lock=2))
+    assert by_one > locked()
 
 
 def test_searches_and_forms_bother_few_owners():
