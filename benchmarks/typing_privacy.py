@@ -35,7 +35,8 @@ def embeddings_and_letters(signal, people):
 def main(table, signal):
     people = [rows for _, rows in islice(table.groupby("subject"), PEOPLE)]
     taught, tested = (embeddings_and_letters(signal, people[first::2]) for first in (1, 0))
-    probe = make_pipeline(StandardScaler(), MLPRegressor([256], early_stopping=True, random_state=0)).fit(*taught)
+    network = MLPRegressor(hidden_layer_sizes=[256], max_iter=40, early_stopping=True, random_state=0)
+    probe = make_pipeline(StandardScaler(), network).fit(*taught)
     guess, truth = probe.predict(tested[0]), tested[1]
     blind = taught[1].mean(0) > 0.5
     print(f"{len(truth)} hops; mean AUC over the letters {roc_auc_score(truth, guess):.2f} (chance: 0.50)")
