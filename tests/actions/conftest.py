@@ -7,7 +7,7 @@ from rigs import program
 from rigs.cluster import postgresql
 from rigs.integrations import Post
 from rigs.receiver import Receiver
-from stillyou.service import courier, deliveries
+from stillyou.service.telling import courier, deliveries
 
 
 @pytest.fixture

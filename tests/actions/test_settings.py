@@ -3,8 +3,8 @@
 import pytest
 
 from rigs.integrations import SECRET
-from stillyou.service.deliveries import open_all
 from stillyou.service.errors import Problem
+from stillyou.service.telling.deliveries import open_all
 
 HOOK = {"type": "webhook", "url": "https://127.0.0.1/hush", "secret_file": "secret"}
 CAEP = {"type": "caep", "url": "https://127.0.0.1", "issuer": "us", "audience": "them", "key_file": "secret"}

@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 import yaml
 
 from stillyou.service import clock, config
-from stillyou.service.deliveries import Deliveries
 from stillyou.service.metrics import Metrics
 from stillyou.service.operator import Operator
 from stillyou.service.store import queues
+from stillyou.service.telling.deliveries import Deliveries
 
 SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode()
 

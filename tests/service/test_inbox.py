@@ -1,4 +1,4 @@
-from stillyou.service.inbox import BACKLOG, BURST, FLOOD, OVERLOADED, Envelope, Inbox
+from stillyou.service.scoring.inbox import BACKLOG, BURST, FLOOD, OVERLOADED, Envelope, Inbox
 
 
 def put(inbox, device, count, now=1e3, kind="keys"):

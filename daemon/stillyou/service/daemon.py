@@ -17,16 +17,16 @@ from stillyou.messages.events import Event
 from stillyou.messages.wire import BadMessage
 from stillyou.service import audit, clock, logs, systemd
 from stillyou.service.config import Config
-from stillyou.service.deadlines import Deadlines
-from stillyou.service.deliveries import Deliveries
 from stillyou.service.errors import NotFound, Problem, StoreError
 from stillyou.service.housekeeping import Housekeeping
 from stillyou.service.http.server import listening
 from stillyou.service.metrics import Metrics
 from stillyou.service.mqtt.topics import DeviceTopics
 from stillyou.service.operator import Operator
-from stillyou.service.pipeline import UNKNOWN_DEVICE, Pipeline
-from stillyou.service.publisher import Publisher
+from stillyou.service.saving.store_sync import StoreSync
+from stillyou.service.scoring.deadlines import Deadlines
+from stillyou.service.scoring.pipeline import UNKNOWN_DEVICE, Pipeline
+from stillyou.service.scoring.vouching import Vouching
 from stillyou.service.store import lookup, registry, saved_models
 from stillyou.service.store.database import FILE, check, private_folder
 from stillyou.service.store.leases import Leases
@@ -34,9 +34,9 @@ from stillyou.service.store.partitions import Assignment
 from stillyou.service.store.reserve import Reserve
 from stillyou.service.store.trail import Operation
 from stillyou.service.store.unit_of_work import UnitOfWork, open_store
-from stillyou.service.store_sync import StoreSync
 from stillyou.service.sweep import Sweep
-from stillyou.service.vouching import Vouching
+from stillyou.service.telling.deliveries import Deliveries
+from stillyou.service.telling.publisher import Publisher
 from stillyou.system import native
 from stillyou.verifiers.signals import SIGNALS
 

@@ -8,11 +8,11 @@ from typing import NoReturn
 
 from stillyou.service import clock
 from stillyou.service.errors import StoreError
-from stillyou.service.inbox import Inbox
-from stillyou.service.news import News
+from stillyou.service.saving.news import News
+from stillyou.service.saving.store_sync import StoreSync
+from stillyou.service.scoring.inbox import Inbox
 from stillyou.service.store import history, traces
 from stillyou.service.store.partitions import Assignment
-from stillyou.service.store_sync import StoreSync
 
 log = logging.getLogger(__name__)
 

@@ -16,9 +16,9 @@ from stillyou.service import clock
 from stillyou.service.config import Config
 from stillyou.service.errors import NotFound, Problem
 from stillyou.service.mqtt import accounts
+from stillyou.service.scoring.vouching import Vouching
 from stillyou.service.store import erasure, lookup, registry, traces
 from stillyou.service.store.unit_of_work import UnitOfWork, open_store
-from stillyou.service.vouching import Vouching
 
 TRIES = 10
 

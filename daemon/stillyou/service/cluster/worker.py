@@ -21,13 +21,13 @@ from stillyou.messages.wire import BadMessage
 from stillyou.service import clock, logs
 from stillyou.service.cluster.stream import Stream
 from stillyou.service.errors import StoreError
-from stillyou.service.pipeline import UNSERVED, Pipeline
-from stillyou.service.publisher import Publisher
+from stillyou.service.saving.store_sync import StoreSync
+from stillyou.service.scoring.pipeline import UNSERVED, Pipeline
+from stillyou.service.scoring.vouching import Vouching
 from stillyou.service.store import lookup
 from stillyou.service.store.leases import TERM, Leases, Renewal
 from stillyou.service.store.partitions import partition_of
-from stillyou.service.store_sync import StoreSync
-from stillyou.service.vouching import Vouching
+from stillyou.service.telling.publisher import Publisher
 
 log = logging.getLogger(__name__)
 

@@ -20,9 +20,9 @@ from stillyou.service.http.daemon_parts import DaemonParts
 from stillyou.service.http.routing import ANYONE, PASSWORD, Call, Request, Route
 from stillyou.service.http.uploads import Uploads
 from stillyou.service.http.watch import Watch
-from stillyou.service.inbox import Allowance
 from stillyou.service.listener import Listener
 from stillyou.service.operator import Operator
+from stillyou.service.scoring.inbox import Allowance
 from stillyou.service.store import registry, tokens
 from stillyou.service.store.tokens import OPERATORS, Bearer
 from stillyou.service.store.trail import Operation, Outcome

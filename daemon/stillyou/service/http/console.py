@@ -12,8 +12,8 @@ from stillyou.messages.wording import describe
 from stillyou.service import clock, views
 from stillyou.service.errors import NotFound
 from stillyou.service.http.routing import FULL, READ, Call, Done, Request, Routes
+from stillyou.service.scoring.vouching import Vouching
 from stillyou.service.store import history, lookup
-from stillyou.service.vouching import Vouching
 
 route = Routes()
 

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Protocol
 
 from stillyou.messages.events import Event
 from stillyou.service.config import Config
-from stillyou.service.deliveries import Deliveries
 from stillyou.service.metrics import Metrics
-from stillyou.service.store_sync import StoreSync
-from stillyou.service.vouching import Vouching
+from stillyou.service.saving.store_sync import StoreSync
+from stillyou.service.scoring.vouching import Vouching
+from stillyou.service.telling.deliveries import Deliveries
 
 if TYPE_CHECKING:
     from stillyou.service.people.provider import Provider

@@ -11,9 +11,9 @@ from stillyou.service import clock, views
 from stillyou.service.errors import StoreError
 from stillyou.service.http.console import Changed
 from stillyou.service.http.routing import FULL, READ, Call, Request, Routes
+from stillyou.service.scoring.vouching import Vouching
 from stillyou.service.store import lookup, tokens
 from stillyou.service.store.database import Database
-from stillyou.service.vouching import Vouching
 
 route = Routes()
 

@@ -9,8 +9,8 @@ from stillyou.messages.wire import BadMessage
 from stillyou.service import clock, views
 from stillyou.service.errors import NotFound
 from stillyou.service.http.routing import ANYONE, PASSWORD, Call, Request, Routes
+from stillyou.service.scoring.vouching import Vouching
 from stillyou.service.store import history, people, tokens, trail
-from stillyou.service.vouching import Vouching
 
 if TYPE_CHECKING:
     from stillyou.service.people.provider import Identity, Provider

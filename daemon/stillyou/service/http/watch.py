@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from stillyou.service.errors import StoreError
-from stillyou.service.news import News
+from stillyou.service.saving.news import News
 from stillyou.service.store import lookup
 from stillyou.service.store.database import Database
 

@@ -16,7 +16,7 @@ from typing import NoReturn
 from stillyou.mqtt import BrokerClient, LastingClient, OnMessage
 from stillyou.network import BrokerLogin
 from stillyou.service.errors import StoreError
-from stillyou.service.inbox import BURST, BYTES_A_MESSAGE, RATE
+from stillyou.service.scoring.inbox import BURST, BYTES_A_MESSAGE, RATE
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from stillyou.actions.base import AT_ONCE, LEADS_TO, Action, Failed, Integration
 from stillyou.messages.events import Event
 from stillyou.service import clock, logs
 from stillyou.service.errors import StoreError
-from stillyou.service.news import News
+from stillyou.service.saving.news import News
 from stillyou.service.store import history, lookup, queues
 from stillyou.service.store.database import Database
 

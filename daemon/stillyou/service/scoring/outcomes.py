@@ -10,8 +10,8 @@ from stillyou.messages.events import Event
 from stillyou.messages.wire import BadMessage
 from stillyou.service import logs
 from stillyou.service.errors import StoreError
-from stillyou.service.inbox import OVERLOADED, Allowance, Envelope
 from stillyou.service.metrics import Metrics
+from stillyou.service.scoring.inbox import OVERLOADED, Allowance, Envelope
 
 log = logging.getLogger(__name__)
 

@@ -20,13 +20,13 @@ import msgspec
 from stillyou.decision.device import Device
 from stillyou.service import clock, logs
 from stillyou.service.errors import StoreError
-from stillyou.service.news import News
+from stillyou.service.saving.news import News
+from stillyou.service.saving.told_ahead import ToldAhead
 from stillyou.service.store import exchange, lookup
 from stillyou.service.store.encoding import Change, Damaged
 from stillyou.service.store.partitions import Assignment
 from stillyou.service.store.reserve import Reserve
 from stillyou.service.store.unit_of_work import UnitOfWork
-from stillyou.service.told_ahead import ToldAhead
 from stillyou.verifiers.model import BadModel
 
 log = logging.getLogger(__name__)

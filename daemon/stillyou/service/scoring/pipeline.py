@@ -13,15 +13,16 @@ from stillyou.decision.device import Device
 from stillyou.messages.events import Event
 from stillyou.messages.names import NAME
 from stillyou.messages.wire import BadMessage
-from stillyou.service import clock, gaps
-from stillyou.service.disconnects import Disconnects
-from stillyou.service.inbox import BACKLOG, BYTES_A_MESSAGE, Action, Envelope, Inbox
+from stillyou.service import clock
 from stillyou.service.metrics import Metrics
-from stillyou.service.outcomes import Outcomes, reply
+from stillyou.service.saving.store_sync import StoreSync
+from stillyou.service.scoring import gaps
+from stillyou.service.scoring.disconnects import Disconnects
+from stillyou.service.scoring.inbox import BACKLOG, BYTES_A_MESSAGE, Action, Envelope, Inbox
+from stillyou.service.scoring.outcomes import Outcomes, reply
 from stillyou.service.store import lookup
 from stillyou.service.store.encoding import Damaged
 from stillyou.service.store.partitions import Assignment
-from stillyou.service.store_sync import StoreSync
 from stillyou.verifiers.method import Outcome
 from stillyou.verifiers.signals import SIGNAL_OF
 

@@ -10,12 +10,12 @@ from prometheus_client import Counter
 
 from stillyou.actions.base import AT_ONCE, Action, Integration
 from stillyou.service import clock
-from stillyou.service.courier import Courier
 from stillyou.service.errors import Problem, StoreError
 from stillyou.service.metrics import Metrics
-from stillyou.service.news import News
+from stillyou.service.saving.news import News
 from stillyou.service.store import lookup, queues
 from stillyou.service.store.database import Database
+from stillyou.service.telling.courier import Courier
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from stillyou.decision.intake import ORDINARY_EXITS
 from stillyou.messages.control import Status
 from stillyou.messages.wire import BadMessage, decode
-from stillyou.service.inbox import Envelope
+from stillyou.service.scoring.inbox import Envelope
 
 GRACE = 2.0  # seconds
 

@@ -16,14 +16,14 @@ from stillyou.messages.names import NAME
 from stillyou.messages.wire import BadMessage
 from stillyou.service import clock
 from stillyou.service.errors import StoreError
-from stillyou.service.inbox import Allowance
 from stillyou.service.metrics import Metrics
 from stillyou.service.mqtt.topics import DeviceTopics
-from stillyou.service.news import News
+from stillyou.service.saving.news import News
+from stillyou.service.saving.store_sync import StoreSync
+from stillyou.service.scoring.inbox import Allowance
 from stillyou.service.store import history, lookup
 from stillyou.service.store.database import Database
 from stillyou.service.store.partitions import Assignment, partition_of
-from stillyou.service.store_sync import StoreSync
 
 log = logging.getLogger(__name__)
 

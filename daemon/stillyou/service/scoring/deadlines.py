@@ -9,9 +9,9 @@ from typing import NoReturn
 from stillyou.decision.device import Device
 from stillyou.messages.wire import BadMessage
 from stillyou.service import clock
-from stillyou.service.pipeline import Pipeline
+from stillyou.service.saving.store_sync import StoreSync
+from stillyou.service.scoring.pipeline import Pipeline
 from stillyou.service.store.partitions import Assignment
-from stillyou.service.store_sync import StoreSync
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""From news to those who act on it: devices over MQTT, and integrations."""
