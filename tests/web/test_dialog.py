@@ -73,6 +73,33 @@ def test_a_lock_leads_to_the_second_factor_and_its_end_frees_every_tab(seat, me,
     expect(first.locator("dialog")).to_have_count(0)
 
 
+@pytest.mark.parametrize(
+    ("second_factor", "there", "elsewhere"),
+    [
+        ("/second-factor", "/second-factor/", "/cart"),
+        ("/second-factor?next=/cart", "/second-factor?next=/", "/cart"),
+        ("/#/code", "/#/code?try=2", "/#/cart"),
+        ("/?page=code", "/?page=code&try=2", "/?page=cart"),
+    ],
+)
+def test_the_dialog_follows_a_single_page_app(seat, me, host, window, site, second_factor, there, elsewhere):
+    host.page = PAGE.replace("/second-factor", second_factor)
+    seat.lock()
+    page = window(site + elsewhere)
+    shows(page.frame_locator("iframe"), "Locked")
+    for address, dialogs in [(there, 0), (elsewhere, 1)]:
+        page.evaluate("address => history.pushState(null, '', address)", address)
+        expect(page.locator("dialog:modal")).to_have_count(dialogs)
+
+
+def test_the_dialog_returns_to_a_page_whose_body_is_replaced(seat, me, window, site):
+    seat.lock()
+    page = window(site)
+    shows(page.frame_locator("iframe"), "Locked")
+    page.evaluate("document.body = document.createElement('body')")
+    shows(page.frame_locator("iframe"), "Locked")
+
+
 def test_a_frame_that_does_not_load_or_has_run_out_is_replaced(seat, me, window, site):
     page = window(site)
     page.route("**/challenge?*", lambda route: route.abort(), times=1)

@@ -17,6 +17,7 @@ const STYLE = `
   button.only { border-color: transparent; background: #4f46e5; color: #fff; }
   button:disabled { opacity: 0.5; }`;
 const TITLE = "Is it still you?";
+const LOOK_EVERY = 250; // ms
 
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
@@ -33,11 +34,17 @@ function build() {
   return { host, box, note, problem, otherWay };
 }
 
+/** The page that an address names. A server may add a slash, and a router may keep the page after the `#`. */
+const pageOf = ({ origin, pathname, hash }, routed) =>
+  [origin + pathname, routed ? hash.split("?")[0] : ""].map((part) => part.replace(/\/$/, "")).join("");
+
 /** Whether this is the site's second-factor page, which the dialog must leave usable. */
 function isAt(secondFactor) {
   if (typeof secondFactor !== "string") return false;
-  const { origin, pathname } = new URL(secondFactor, location.href);
-  return origin === location.origin && pathname === location.pathname;
+  const [wanted, here] = [new URL(secondFactor, location.href), new URL(location.href)];
+  const isWayBack = (value) => /^(\/|https?:)/.test(value); // as in `next=/cart`, which differs on each page
+  const fits = ([name, value]) => isWayBack(value) || here.searchParams.get(name) === value;
+  return pageOf(wanted, wanted.hash) === pageOf(here, wanted.hash) && [...wanted.searchParams].every(fits);
 }
 
 /** Gives the function to call with each state. `secondFactor` is an address, or a function, or missing. */
@@ -114,7 +121,7 @@ export function challengeDialog(guard, { on, signal, secondFactor }) {
     if (!challenge || !enforce || isAt(secondFactor)) {
       alarm?.abort();
       alarm = null;
-      return closeWhenDone();
+      return challenge && enforce ? close() : closeWhenDone();
     }
     clearTimeout(lingering);
     otherWay.hidden = !secondFactor;
@@ -122,6 +129,12 @@ export function challengeDialog(guard, { on, signal, secondFactor }) {
     if (!alarm) load((alarm = new AbortController()));
     if (!box.matches(":modal")) show();
   }
-  signal.addEventListener("abort", () => close(onstate({})));
+
+  // A single-page app changes its address, or replaces its body, while the state stays the same.
+  const looking = setInterval(() => guard.state?.challenge && guard.state.enforce && onstate(guard.state), LOOK_EVERY);
+  signal.addEventListener("abort", () => {
+    clearInterval(looking);
+    close(onstate({}));
+  });
   return onstate;
 }
