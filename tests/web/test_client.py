@@ -18,6 +18,8 @@ PRIVATE = """
 <input class=private type=password data-stillyou id=shown>
 <input class=private data-stillyou autocomplete="billing cc-number">
 <input class=private type=search style="-webkit-text-security: disc">
+<input class=private data-stillyou=false>
+<textarea class=private data-stillyou=False></textarea>
 <form data-stillyou><input class=private></form>
 <textarea class=private data-private></textarea>
 <textarea class=private autocomplete=one-time-code></textarea>

@@ -11,9 +11,11 @@ from stillyou.lab.recordings import payloads
 from stillyou.service.http import links
 
 KEYPAD = "".join(f"<button>{digit}</button>\n" for digit in "1234567890")
+OLD_KEYPAD = "".join(f"<input type=button value={digit}>" for digit in "1234567890")
 PAGE = f"""<!doctype html><meta name=viewport content="width=device-width">
 <p id=plain style="height: 200px">{"So much text shows that the page as a whole is no keypad. " * 2}</p>
 <div id=keypad style="padding: 20px">{KEYPAD}</div>
+<div id=old>{OLD_KEYPAD}</div>
 <div data-private><p id=marked>A keyboard of pictures</p></div>
 <input id=password type=password> <input id=card autocomplete=cc-number>
 <script type=module>
@@ -58,7 +60,7 @@ def test_nothing_is_captured_where_it_could_spell_a_secret(visit):
     page.click("#plain")
     assert kinds(page) == [("mouse", 0), ("mouse", 1), ("mouse", 2)]
     page.click("#keypad", position={"x": 5, "y": 5})
-    for place in ("#keypad button", "#marked", "#password", "#card"):
+    for place in ("#keypad button", "#old input", "#marked", "#password", "#card"):
         page.click(place)
     page.hover("#plain")  # while the card number has the focus
     page.evaluate("dispatchEvent(new PointerEvent('pointermove', {pointerType: 'mouse'}))")

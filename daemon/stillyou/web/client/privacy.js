@@ -2,6 +2,7 @@
 
 const SECRET_USE = /\b(current-password|new-password|one-time-code|username|cc-[a-z-]+)\b/i;
 const SEARCH_OR_MARKED = "[type=search], [role=searchbox], [data-stillyou]";
+const DECLINED = "[data-stillyou=false i]"; // how React and Vue write a mark that is off
 const [KEYPAD_LETTERS, KEYPAD_TEXT] = [80, 2000]; // characters at most: without white space, and with it
 
 const wasPassword = new WeakSet(); // "show password" makes a text field of it
@@ -47,7 +48,7 @@ function caret(editor) {
 
 /** Whether keys that go to this element may be captured. */
 export function takesProse(element) {
-  if (!(element instanceof HTMLElement) || isSecret(element)) return false;
+  if (!(element instanceof HTMLElement) || isSecret(element) || element.matches(DECLINED)) return false;
   if (element.localName === "textarea") return true;
   if (element.localName === "input")
     return ["text", "search"].includes(element.type) && element.matches(SEARCH_OR_MARKED);
@@ -72,7 +73,8 @@ export function mayBeEnteringSecret() {
 /** Whether an element is, or is part of, something that shows the ten digits and little else. */
 function inKeypad(element) {
   for (let node = element; node?.textContent?.length < KEYPAD_TEXT; node = node.parentNode ?? node.host) {
-    const text = node.textContent.replace(/\s/g, "");
+    const labels = [...node.querySelectorAll("input[type=button], input[type=submit]")].map((key) => key.value);
+    const text = [node.textContent, ...labels].join("").replace(/\s/g, "");
     if (text.length < KEYPAD_LETTERS && new Set(text.match(/\d/g)).size === 10) return true;
   }
   return false;
