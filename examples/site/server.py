@@ -33,6 +33,7 @@ stillyou = Site(STILLYOU, TOKEN)
 routes = web.RouteTableDef()
 sessions: dict[str, str] = {}  # the device that each session was opened on
 codes: dict[str, Code] = {}  # by device, so that its tabs share one
+confirmed: dict[str, float] = {}  # when each device last gave a right code
 payments: set[str] = set()  # the orders that have been paid
 
 
@@ -73,11 +74,11 @@ async def pay(device: str, form: dict[str, Any]) -> Any:
 
 @action
 async def setup(device: str, _: dict[str, Any]) -> Any:
-    """Good typing is not enough to set a passkey or a PIN."""
-    check = await to_thread(stillyou.check, device, within=60)
+    """A passkey ends a lock, so setting one takes the second factor. A passed PIN would satisfy the check alone."""
+    check = await to_thread(stillyou.check, device)
     if check.error:
         raise check.error
-    if check.reason != "verified":
+    if not check or confirmed.get(device, 0) < time.time() - 60:
         return {"step_up": True}
     return {"link": await to_thread(stillyou.set_up_link, device)}
 
@@ -102,6 +103,7 @@ async def step_up(device: str, form: dict[str, Any]) -> Any:
         raise web.HTTPForbidden(text=f"That is not the code. Tries left: {code.tries}.")
     await to_thread(stillyou.verified, device, second_factor=True, learn=form.get("was_me") == "yes")
     codes.pop(device, None)
+    confirmed[device] = time.time()
     return {}
 
 

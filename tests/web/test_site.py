@@ -162,6 +162,7 @@ def test_an_unlock_pays_nothing_frees_both_tabs_and_asks(example, sign_in, site,
     other.goto(site)
     for tab in (other, page):
         click(tab, "Confirm another way")
+    shows(page, "Was that you")  # the new prompt, and not the one that it replaces
     give_code(page, "12345")
     shows(page, "That is not the code")
     expect(page.get_by_label("Was that you")).not_to_be_checked()
@@ -173,6 +174,18 @@ def test_an_unlock_pays_nothing_frees_both_tabs_and_asks(example, sign_in, site,
     assert ("candidate" in stages) == was_me
     click(page, "Pay")
     shows(page, "Payments so far: 1.")
+
+
+def test_a_passed_pin_does_not_let_anyone_set_a_passkey(example, sign_in):
+    page, me = sign_in(), Person(1)
+    seat = example.seat()
+    seat.set_up("pin", [me.pin(PIN) for _ in range(5)]).enrol().alarm()
+    frame = page.frame_locator("iframe")
+    shows(frame, "Enter your PIN")
+    enter_pin(page, me.pin(PIN), frame)
+    click(frame, "No, or not sure")
+    click(page, "Set up a passkey or PIN")
+    shows(page, "Not done")
 
 
 def test_a_second_browser_says_why_it_does_not_enrol(example, sign_in):
