@@ -182,6 +182,9 @@ def test_an_operator_claims_teaches_and_undoes(admin, seat, console):
     console.get_by_label("Yes. Learn").check()
     click(console, "Yes, it is the owner")
     shows(console, "claimed but not yet borne out")
+    click(console, "Undo the claim")
+    expect(console.get_by_text("not yet borne out")).to_have_count(0)
+    assert stages() == ["template"]
     for _ in range(2):
         click(console, "Teach")
     shows(console, "Teaching:")

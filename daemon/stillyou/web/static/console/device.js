@@ -87,7 +87,10 @@ export function deviceView(page, name, listAddress) {
   }
 
   function details(device, user) {
-    const profile = device.templates.map(templateLine);
+    const withdraw = ({ id }) => act({ ...device, template: id }, "Undo the claim", actions.undoLearning);
+    const profile = device.templates.map((its) =>
+      h("div", { "data-key": its.id }, templateLine(its), page.full && its.stage === "candidate" && withdraw(its)),
+    );
     const siblings = user.devices.filter((other) => other !== name);
     const link = (other) => h("div", { "data-key": other }, h("a", { href: `#/devices/${other}` }, other));
     return h(
