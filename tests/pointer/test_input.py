@@ -98,6 +98,7 @@ ODDITIES = {
     "a 9 Hz remote desktop": lambda m: rows(m, (np.arange(len(m["t"])) % 7 == 0) | (np.array(m["kind"]) > 0)),
     "presses without releases": lambda m: rows(m, np.array(m["kind"]) != 2),
     "pointer lock": lambda m: m | {"x": [640] * len(m["t"]), "y": [360] * len(m["t"])},
+    "resting in the corner": lambda m: m | {axis: [place % 2 for place in m[axis]] for axis in "xy"},
     "scrolling": lambda m: m | {"kind": [3] * len(m["t"])},
 }
 
@@ -113,6 +114,7 @@ def test_odd_input_raises_no_alarm(oddity, desk):
         (lambda m: m | {"x": m["x"][1:]}, "unequal_columns"),
         (lambda m: m | {"t": [t / 1000 for t in m["t"]]}, "wrong_unit"),
         (lambda m: m | {"t": [1.8e15 + 1000 * t for t in m["t"]]}, "wrong_unit"),
+        (lambda m: m | {axis: [place / 1920 for place in m[axis]] for axis in "xy"}, "wrong_unit"),
         (lambda m: m | {"kind": [7] * len(m["t"])}, "malformed"),
         (lambda m: m | {"button": [-1] * len(m["t"])}, "malformed"),
         (lambda m: m | {"x": [123456789012] * len(m["t"])}, "wrong_unit"),

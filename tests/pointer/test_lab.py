@@ -13,12 +13,16 @@ from stillyou.messages.wire import BadMessage
 from stillyou.verifiers import pointer
 from stillyou.verifiers.model import Model
 
+HOP_SECONDS = 10
 SAPIMOUSE = "client timestamp,button,state,x,y\n"
 ROWS = "NoButton,Move,3,4", "Left,Pressed,3,4", "NoButton,Drag,5,4", "Left,Released,5,4", "Scroll,Down,0,0"
 FILES = {
     "own": "t,x,y,kind,button\n0,3,4,0,0\n20,3,4,1,1\n40,5,4,0,0\n60,5,4,2,1\n80,0,0,3,0\n",
     "words": "Time (s);X;Y;Event;Button\n0;3;4;mousemove;\n0,02;3;4;mousedown;Button.left\n0,04;5;4;move;\n"
     "0,06;5;4;MouseUp;left\n0,08;0;0;wheel;\n",
+    "browser": "timeStamp,type,pageX,pageY,clientX,clientY,button\n0,mousemove,9,9,3,4,\n20,mousedown,9,9,3,4,left\n"
+    "40,mousemove,9,9,5,4,\n60,mouseup,9,9,5,4,left\n80,wheel,9,9,0,0,\n",
+    "logger": "time,mouse_x,y pos,action,button\n0,3,4,0,0\n20,3,4,1,1\n40,5,4,0,0\n60,5,4,2,1\n80,0,0,3,0\n",
     "sapimouse": SAPIMOUSE + "".join(f"{20 * n},{row}\n" for n, row in enumerate(ROWS)),
     "balabit": "record timestamp," + SAPIMOUSE + "".join(f"0,{n / 50},{row}\n" for n, row in enumerate(ROWS)),
 }
@@ -56,6 +60,23 @@ def test_replay_shows_the_trust_falling_and_the_alarm(tmp_path):
     pd.concat([used(1, 0, 600), used(2, 1, 200)]).to_csv(path := tmp_path / "study.csv", index=False)
     told = [(moment["subject"], moment["type"]) for moment in run("replay", path, "--json")]
     assert told.index(("1", "enrolled")) < told.index(("2", "score")) < told.index(("2", "reauth"))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "why"), [(6, f"stretches of {HOP_SECONDS} s of use"), (60, "it needs more use of the pointer")]
+)
+def test_replay_says_why_a_short_recording_does_not_enrol(seconds, why, tmp_path):
+    used(1, 0, seconds).to_csv(path := tmp_path / "study.csv", index=False)
+    assert run("replay", path, "--json")[-1]["detail"].endswith(why)
+
+
+@pytest.mark.parametrize("command", ["replay", "evaluate"])
+def test_fractions_of_a_screen_are_not_taken_for_a_pointer_at_rest(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    study = pd.concat([used(1, 0, 90), used(2, 1, 90)])
+    study.assign(x=study["x"] / 4000, y=study["y"] / 4000).to_csv("study.csv", index=False)
+    result = CliRunner().invoke(app, [command, "study.csv"])
+    assert result.exit_code == 1 and "fractions of a screen" in f"{result.output} {result.exception}"
 
 
 def test_training_gives_a_model_that_tells_people_apart(tmp_path):

@@ -111,7 +111,8 @@ class _Showing:
         device = self.seat.device
         unscorable = unjudged.WHY.get(device.record.unscorable or "", "")
         if device.record.state == "enrolling":
-            why = self._why_it_counts_little() or unscorable or f"it needs more {SIGNALS[self.take.kind].noun}"
+            more = STUDIES[self.take.kind].activity or SIGNALS[self.take.kind].noun
+            why = self._why_it_counts_little() or unscorable or f"it needs more {more}"
             return f"enrolment is {100 * device.state().progress:.0f} % done; {why}"
         if unscorable or judged:
             return unscorable

@@ -55,6 +55,8 @@ class Pointer(Struct, omit_defaults=True, gc=False):
             raise BadMessage("wrong_unit", "pointer times must be milliseconds; these look like micro- or nanoseconds")
         if max(farthest) > _FARTHEST:
             raise BadMessage("wrong_unit", "pointer positions must be pixels; these are beyond any screen")
+        if max(farthest) <= 1 and len({*self.x, *self.y}) >= _ENOUGH:  # so many places within one pixel
+            raise BadMessage("wrong_unit", "pointer positions must be pixels; these look like fractions of a screen")
         return events
 
 

@@ -27,6 +27,8 @@ _SENSORS = {
     "g": "gyr|gyro|gyroscope",
     "m": "mag|magnetometer|magneticfield",
 }
+# A browser gives several positions at once. The page's moves when it scrolls, so it comes last.
+_PLACES = ("client{0}", "screen{0}", "(mouse|pointer|cursor|pos|position){0}|{0}(pos|position|coord)", "page{0}")
 # Other headings for our columns, without their spaces and punctuation. Of several patterns, an earlier one wins.
 _ALIASES = {
     "subject": ["(subject|subj|user|person|participant|typist|volunteer)(id|name|no|nr|number|code)?|uid"],
@@ -38,6 +40,7 @@ _ALIASES = {
     "event": ["(key)?(event|action)(type|name)?|direction|state|(is)?(pressed|down)|updown", "value", "type"],
     "kind": ["(mouse|pointer)?(event|action)(type|name)?", "type"],
     "t": ["(event|unix|epoch|elapsed)?(time|timestamp|ts)|datetime|elapsed"],
+    **{axis: [place.format(axis) for place in _PLACES] for axis in "xy"},
     **{sensor + axis: [f"({words}){axis}"] for sensor, words in _SENSORS.items() for axis in "xyz"},
 }
 

@@ -15,7 +15,8 @@ ENROLMENT = 600  # seconds of use
 
 class PointerStudy(Study):
     message_size, hop_size = 2, 1
-    why_unscored: ClassVar = {IDLE: "the pointer hardly moves", "": "the pointer is scored in stretches of 5 s of use"}
+    activity = "use of the pointer"
+    why_unscored: ClassVar = {IDLE: "the pointer hardly moves", "": "the pointer is scored in stretches of 10 s of use"}
 
     sample_size, most_tested = 15, 40
     sizes = Sizes("samples of 15 s", (2, 4, 8, 16, 32), 32)

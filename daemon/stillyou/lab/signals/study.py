@@ -15,6 +15,7 @@ class Study(ABC):
     unit = "s"  # what a message's size, and every other amount here, is counted in
     message_size = 1.0  # of what a device sends at a time
     hop_size: float  # what one of `Hop.size` comes to
+    activity = ""  # what there can be more of, where the signal's noun does not say it
     # Words for a hop's flag or context, besides the engine's own, and under "" for input that makes no hop at all.
     why_unscored: ClassVar[Mapping[str, str]] = {}
 
