@@ -139,6 +139,14 @@ def test_reset_and_erase_say_what_else_they_do(admin, seat, console):
     assert admin.ok(f"GET {other.path}")["templates"]
 
 
+def test_erase_does_not_guess_the_heir_among_several(admin, seat, console):
+    for _ in range(2):
+        Seat(admin, user=seat.user)
+    open_device(console, seat)
+    click(console, "Erase")
+    shows(console, "pass to the oldest of their other devices")
+
+
 def test_the_focus_stays_with_its_alarm(admin, seat, console):
     open_device(console, seat.enrol().alarm())
     first = seat.state["seq"]

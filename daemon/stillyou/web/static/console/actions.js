@@ -120,7 +120,7 @@ export const erase = (page, { device, user, siblings }) =>
     page,
     `Erase ${device}?`,
     siblings.length
-      ? `Its events and password are gone for good. Its templates are ${user}'s: those that no other device has the like of pass to ${siblings[0]}.`
+      ? `Its events and password are gone for good. Its templates are ${user}'s: those that no other device has the like of pass to ${siblings.length > 1 ? "the oldest of their other devices" : siblings[0]}.`
       : `Its events and password are gone for good. ${user} stays, with their profile, for their next device, unless they were only named after this one.`,
     check("all", `Erase ${user} too, with all their devices and templates`),
     "Erase",
