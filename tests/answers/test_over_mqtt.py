@@ -128,13 +128,15 @@ def test_an_intruder_is_not_learned_when_the_owner_returns_and_passes(daemon, se
     assert seat.refusal("pin", replay) == "wrong_answer"
 
 
-def test_bad_answers_are_refused_and_count_towards_a_lock(daemon, seat, owner):
+def test_bad_answers_are_refused_and_only_guesses_count_towards_a_lock(daemon, seat, owner):
     seat.set_up("signature", [owner.signature() for _ in range(5)])
     seat.challenged()
     neighbour = Seat(daemon, "neighbour")
     assert seat.refusal("pin", owner.pin(PIN), neighbour.challenged()["id"]) == "unknown_challenge"
     assert seat.refusal("pin", owner.pin("12")) == "unusable"
     assert seat.refusal("signature", {"t": [0], "x": [1], "y": [1]}) == "unusable"
+    for guess in ("1232", "1233"):
+        assert seat.refusal("pin", owner.pin(guess)) == "wrong_answer"
     assert seat.device.types() == neighbour.device.types() == ["enrolled", "reauth"]
     seat.answer("pin", owner.pin("1234"))
     assert seat.device.wait("lock")["reason"] == "too_many_failures"
