@@ -124,7 +124,7 @@ def test_a_repeated_yes_does_not_claim_an_intruders_earlier_alarm(monitor):
     desk.verify(learn=True)
     assert desk.state().rejected_at is None
     desk.verify(learn=True)
-    with pytest.raises(BadMessage, match=f"these alarms is: {intruders.seq}"):
+    with pytest.raises(BadMessage, match=f"these alarms can be claimed: {intruders.seq}"):
         desk.claim()
     assert stages(desk) == ["template", "candidate"]
     desk.alarm()
@@ -184,6 +184,13 @@ def test_teaching_covers_only_the_sitting_that_follows_at_once(desk, end):
     end(desk)
     desk.alarm()
     assert refusal(desk.teach) == "wrong_state"
+
+
+def test_late_input_ends_teaching_without_a_tick(desk):
+    desk.teach()
+    desk.now += 120
+    desk.type(OWNER, 10)
+    assert not desk.state().teaching
 
 
 def test_a_new_kind_of_input_is_reported_until_it_is_taught(desk):

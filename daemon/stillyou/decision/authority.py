@@ -66,9 +66,9 @@ def claim(device: Device, now: float, mine: bool, by: str, alarm: int | None = N
     if alarm is None and record.latest_rejection:
         alarm = record.latest_rejection.alarm
     if alarm not in held:
-        others = f"; that of these alarms is: {', '.join(map(str, held))}" if held else ""
+        others = f"; these alarms can be claimed: {', '.join(map(str, held))}" if held else ""
         advice = "; teach the device instead" if mine and not held else ""
-        raise BadMessage("nothing_to_claim", f"the input of that alarm is not held{others}{advice}")
+        raise BadMessage("nothing_to_claim", f"no such alarm is waiting for a reply{others}{advice}")
     record.rejections.remove(rejection := held[alarm])
     if mine:
         learning.claim(device, rejection, now, by)

@@ -24,7 +24,7 @@ def hops_of(device: Device, topic: str, data: bytes, now: float) -> list[Hop]:
     """The hops that a message completes. A bad one raises `BadMessage` before it changes anything."""
     signal, record = SIGNAL_OF[topic], device.record
     message = decode(data, SIGNALS[signal].topics[topic])
-    if record.state != "trusted" or record.rejections:
+    if record.state != "trusted" or record.rejections or record.teaching:
         device.catch_up(now)
     # A repeat is the broker's redelivery. But embedded hops without weight are all alike, and each must count.
     if data in device.recent and not (isinstance(message, Rhythm) and not any(hop.weight for hop in message.hops)):
