@@ -192,3 +192,10 @@ def test_a_credential_of_the_first_release_keeps_its_measures(site):
 def test_a_missing_extra_is_named():
     code = "import sys; sys.modules['cv2'] = None; import stillyou; stillyou.verifier('grip')"
     assert "pip install '.[grip]'" in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr.decode()
+
+
+def test_an_image_that_is_not_bare_base64_is_told_so():
+    image = Person(1).grip()["image"]
+    for text in (f"data:image/jpeg;base64,{image}", base64.encodebytes(base64.b64decode(image)).decode()):
+        with pytest.raises(BadMessage, match="without a data: prefix or line breaks"):
+            read({"image": text})

@@ -129,6 +129,16 @@ class TestWithAQuickKey:
             with pytest.raises(BadMessage, match=complaint):
                 pin.set_up(four + last)
 
+    def test_a_set_up_with_places_on_the_screen_is_refused(self, owner):
+        entries = [owner.pin(PIN, touch=True) for _ in range(5)]
+        keys = {"x": np.array([1, 1, 1, 1, 0, 2]) * 120, "y": np.array([0, 1, 2, 3, 0, 0]) * 80}
+        on_screen = [entry | {axis: entry[axis] + keys[axis] for axis in keys} for entry in entries]
+        for samples in (on_screen, [*on_screen, owner.pin(PIN)]):
+            with pytest.raises(BadMessage, match="offsets from each key's centre"):
+                pin.set_up(samples)
+        pin.set_up(entries)
+        pin.set_up([entry | {"x": [0.5, -0.5] * 3, "y": [0] * 6} for entry in entries])  # always the key's centre
+
     def test_a_damaged_or_newer_credential_is_named(self, owner, credential):
         newer = msgspec.msgpack.encode(msgspec.msgpack.decode(credential) | {"version": 2})
         for bad in (credential[:-9], newer):

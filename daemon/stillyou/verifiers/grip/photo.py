@@ -34,7 +34,12 @@ def _opened(image: bytes) -> Image.Image:
 
 def read(sample: Payload) -> Pixels:
     """The photo in CIELAB."""
-    image = decode(sample, Photo, MAX_PHOTO_BYTES).image
+    try:
+        image = decode(sample, Photo, MAX_PHOTO_BYTES).image
+    except BadMessage as refusal:
+        if refusal.detail.endswith("`$.image`"):
+            raise BadMessage("malformed", "the image must be base64, without a data: prefix or line breaks") from None
+        raise
     try:
         photo = _opened(image)
     except Image.DecompressionBombError:

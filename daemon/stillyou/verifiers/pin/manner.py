@@ -41,6 +41,7 @@ SOFTENING_MS = 30  # added before a logarithm, so that a clock's tick does not d
 OWN_SHARE = 0.3  # of a variance, that comes from the owner's few entries rather than from everyone's
 USUAL_DRIFT = (-3, 2)  # spreads; owners speed up by more than they slow down
 FARTHEST = 8  # spreads; every term that could favour an entry stops growing here
+KEYS_APART = 7  # spreads; offsets from a key differ less from tap to tap, and places on a keypad more
 
 
 class Scale(Struct, frozen=True):
@@ -166,6 +167,16 @@ def terms(references: Array, entries: Array, scale: Scale) -> Array:
 
 def touched(entry: Array) -> bool:
     return not np.isnan(entry[TIMING:]).all()
+
+
+def traces_keypad(entries: Array) -> bool:
+    """Whether x and y are places on the screen. Those are alike for all who know the PIN, and would let them pass."""
+    places = entries[:, TIMING : TIMING + 2]
+    places = places[~np.isnan(places).any((1, 2))]
+    if len(places) < 3:
+        return False
+    between_taps, between_entries = places.mean(0).var(-1).sum(), _variance(places).mean(-1).sum()
+    return bool(1e-12 < between_entries < between_taps / KEYS_APART**2)
 
 
 class PinVerifier:

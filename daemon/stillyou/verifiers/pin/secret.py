@@ -18,7 +18,7 @@ from stillyou.messages.samples import MAX_TAPS, PinEntry
 from stillyou.messages.wire import BadMessage, decode
 from stillyou.verifiers.answers import SAMPLES_NEEDED, Array, Seen, for_set_up, pack, read_credential, unpack
 from stillyou.verifiers.method import Outcome
-from stillyou.verifiers.pin.manner import CHANNELS, PinVerifier, channels, touched
+from stillyou.verifiers.pin.manner import CHANNELS, PinVerifier, channels, touched, traces_keypad
 
 ARGON2 = {"time_cost": 3, "memory_cost": 64 * 1024, "parallelism": 4}  # RFC 9106's second choice; part of version 1
 KEPT = 10  # the latest passed entries make the profile, for touch and for keyboards apart
@@ -90,7 +90,10 @@ class PinMethod:
             if entry.secret != entries[0].secret:
                 raise BadMessage("mismatch", f"sample {number} is not the same PIN as the first")
         seen, salt = Seen.of([fingerprint(entry) for entry in entries], copies), os.urandom(16)
-        return _seal(_key(entries[0], salt), salt, np.array([_manner(entry) for entry in entries]), seen)
+        manners = np.array([_manner(entry) for entry in entries])
+        if traces_keypad(manners):
+            raise BadMessage("units", "x and y look like places on the screen; send offsets from each key's centre")
+        return _seal(_key(entries[0], salt), salt, manners, seen)
 
     def check(self, credential: bytes, sample: dict[str, Any], site: Sequence[bytes] = ()) -> Outcome:
         entry, stored = decode(sample, PinEntry), read_credential(credential, Credential)
