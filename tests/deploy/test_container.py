@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import time
+import tomllib
 
 import yaml
 
@@ -48,8 +49,8 @@ def test_the_composed_config_serves_over_tls_and_passes_its_health_check(tmp_pat
         assert "laptop" in (broker.folder / "accounts.json").read_text()
 
 
-def test_the_build_context_has_every_folder_that_the_package_links_to():
+def test_the_build_context_has_every_folder_that_the_wheel_packs():
     let_in = {line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")}
-    linked = {path.resolve().name for path in (ROOT / "daemon").rglob("*") if path.is_symlink()}
-    assert "models" in linked
-    assert linked <= let_in
+    wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
+    assert "models" in wheel["force-include"]
+    assert wheel["force-include"].keys() <= let_in

@@ -76,11 +76,10 @@ def test_a_first_pointer_is_not_finished_in_a_sitting_that_nobody_vouches_for():
     assert work(desk, OWNER, OWNER, 50) == ["learned"]  # it goes on with the draft
 
 
-def test_the_typing_of_someone_who_enrolled_by_pointer_is_learned_between_their_clicks(desk):
-    assert "learned" not in desk.type(INTRUDER, 1000)
+def test_a_familiar_pointer_teaches_nobodys_typing(desk):
     desk.point(OWNER, 170)
-    assert "learned" in work(desk, OWNER, OWNER, 40)
-    assert desk.alarm().reason == "typing_mismatch"
+    assert work(desk, INTRUDER, OWNER, 40) == ["silent"]
+    assert (signals(desk), desk.state().last_evidence) == ([("pointer", "mouse")], None)
 
 
 @pytest.fixture

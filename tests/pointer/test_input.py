@@ -70,6 +70,14 @@ def test_a_replay_earns_nothing_wherever_and_whenever_it_is_played():
     assert all(found[:6]) and not any(found[7:])
 
 
+@pytest.mark.parametrize("step_ms", [0, -16])
+def test_a_clock_that_never_runs_on_is_reported(step_ms):
+    desk = Desk()
+    for turn in range(30):
+        desk.feed("pointer", moves((200 + turn) * np.exp(0.0513j * ticks[:700]), step_ms))
+    assert [(event.type, event.reason) for event in desk.events] == [("silent", "stuck_clock")]
+
+
 def test_a_program_never_enrols_and_is_reported():
     desk = Desk()
     for turn in range(5):

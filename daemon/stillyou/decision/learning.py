@@ -30,6 +30,7 @@ RUN_PAUSE = 60.0  # what came before such a pause may be another person's
 REJECTIONS = 4  # kept for one device
 BORNE_OUT = 3  # hops
 TEACHING_PAUSE, LONGEST_TEACHING = 30.0, 1800.0
+WITNESS_WITHIN = 20.0  # seconds between the two familiar hops around a new kind of input
 
 
 def takes_on_trust(heard: Heard) -> bool:
@@ -72,16 +73,16 @@ def doubt_with_candidates(heard: Heard, opinion: Opinion) -> float:
 
 def note_judged(heard: Heard, opinion: Opinion, doubt: float) -> None:
     """Remember the run that an alarm would reject, and learn what the hop vouches for."""
-    trail, now = heard.trail, heard.now
-    familiar = weak.vouches(heard, opinion) and opinion.doubt < SIGNALS[heard.signal].learnable
+    trail, now, spec = heard.trail, heard.now, SIGNALS[heard.signal]
+    familiar = opinion.familiar and opinion.doubt < spec.learnable and not spec.weak
     if now - trail.last > RUN_PAUSE:
         trail.doubted.clear()
-    kept = WINDOW if doubt >= CALM else SIGNALS[heard.signal].lag
+    kept = WINDOW if doubt >= CALM else spec.lag
     trail.doubted = [*trail.doubted, heard.hop][-kept:] if kept else []
     trail.last = now
     upkeep.tend(heard, opinion)
     _witness(heard, familiar)
-    if familiar and not SIGNALS[heard.signal].weak:
+    if familiar:
         weak.overrule(heard.device)
 
 
@@ -105,14 +106,15 @@ def claim(device: Device, rejection: Rejection, now: float, by: str) -> None:
 
 def note_new_kind(heard: Heard) -> None:
     """Hold a hop that no template can judge, if another signal has just known the owner."""
-    if weak.witnesses(heard):
+    times = (time for signal, time in heard.device.familiar_at.items() if signal != heard.signal)
+    if any(heard.now - time <= WITNESS_WITHIN for time in times):
         heard.trail.unwitnessed = [*heard.trail.unwitnessed[1 - WINDOW :], heard.hop]
 
 
 def _witness(heard: Heard, familiar: bool) -> None:
     """Learn the held hops of other signals if this hop and its signal's last, seconds ago, were both familiar."""
     device, now = heard.device, heard.now
-    between = familiar and now - device.familiar_at.get(heard.signal, -WEEK) <= SIGNALS[heard.signal].witness_within
+    between = familiar and now - device.familiar_at.get(heard.signal, -WEEK) <= WITNESS_WITHIN
     device.familiar_at[heard.signal] = now if familiar else -WEEK
     for signal, cutter in device.cutters.items() if familiar and not between else ():
         if SIGNALS[signal].weak and not device.user.guards(signal):

@@ -1,37 +1,17 @@
 """What a weak signal may do. It needs minutes to tell people apart, and takes another mouse for another person.
 
-So it can take trust away, but gives none: its hops never count as `last_evidence`.
+So it can take trust away, but gives none: its hops witness nothing, and never count as `last_evidence`.
 """
 
-from stillyou.decision.batch import Heard, Opinion
+from stillyou.decision.batch import Heard
 from stillyou.decision.device import Device
 from stillyou.decision.evidence import SUSPICIOUS
 from stillyou.decision.templates import DAY
-from stillyou.verifiers.signal import WINDOW
 from stillyou.verifiers.signals import SIGNALS
 
-SITTING_PAUSE = 300.0  # between two hops
 YIELDS_FOR = 60.0  # seconds after a hop that another signal did not suspect
 ALARMS_A_DAY = 2  # of its own
 SUPPORTING = 0.8  # a doubt that alarms under no preset, but still adds to another signal's
-
-
-def witnesses(heard: Heard) -> list[str]:
-    """The other signals that have just found the owner familiar."""
-    times = heard.device.familiar_at.items()
-    return [name for name, time in times if name != heard.signal and heard.now - time <= SIGNALS[name].witness_within]
-
-
-def vouches(heard: Heard, opinion: Opinion) -> bool:
-    """Whether a hop may witness another kind of input.
-
-    A weak signal's may only for a user who has nothing better, and once its window is wholly of this sitting.
-    """
-    if not SIGNALS[heard.signal].weak:
-        return opinion.familiar
-    trail = heard.trail
-    trail.sitting = trail.sitting + 1 if heard.now - trail.last <= SITTING_PAUSE else 1
-    return opinion.familiar and trail.sitting >= WINDOW and not is_spare(heard)
 
 
 def is_spare(heard: Heard) -> bool:

@@ -25,6 +25,7 @@ UNSCORABLE = {  # no evidence, and reported when it goes on
     "no_accelerometer": "motion arrives without the accelerometer",
     "scripted": "a program moves the pointer",
     "no_movement": "the pointer's position never changes, as under pointer lock",
+    "stuck_clock": "the pointer's times stand still or run backwards",
 }
 
 

@@ -30,7 +30,6 @@ class SignalSpec(NamedTuple):
     # Hops that doubt takes to rise after a change of hands. So many must follow one before it is added to a template,
     # and so many before the first doubtful one belong to a rejected run.
     lag: int = 0
-    witness_within: float = 20.0  # seconds between its two familiar hops, for a new kind of input to be learned there
     fewest_to_lock: int = 2  # hops since an alarm that can overwhelm; one is enough only if it seldom misleads
 
 
@@ -54,7 +53,6 @@ SIGNALS: dict[str, SignalSpec] = {
         report_after=300,
         weak=True,
         lag=12,
-        witness_within=60.0,
     ),
 }
 

@@ -111,6 +111,9 @@ def _measure(paths: Path) -> tuple[NDArray[np.floating], NDArray[np.floating], N
     ruled = (brisk & (even | straight)).sum(1)
     logs = np.log(lengths + 1) * (lengths > 1)
     variance = np.square(logs).sum(1) / np.maximum(moving, 1) - np.square(logs.sum(1) / np.maximum(moving, 1))
-    scripted = (ruled >= 0.6 * np.maximum(brisk.sum(1), 8)) | (variance < LEAST_VARIETY**2)
+    # Lines that are too short for that still repeat their strides.
+    repeated = ((np.abs(np.diff(strides)) < 0.02 * lengths[:, 1:] + 1) & (lengths[:, 1:] > 6)).sum(1)
+    scripted = (ruled >= 0.6 * np.maximum(brisk.sum(1), 8)) | (repeated >= 0.5 * np.maximum(moving, 30))
+    scripted |= variance < LEAST_VARIETY**2
     speeds = lengths.sum(1) / np.maximum(moving, 1) * (1000 / (STRIDE * FRAME_MS))
     return np.minimum(moving / FULL_STRIDES, 1), speeds, idle, scripted

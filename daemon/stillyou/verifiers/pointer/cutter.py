@@ -16,7 +16,8 @@ PAUSE_MS = 1000  # a longer pause counts as this long
 BEFORE_MS, AFTER_MS = 1000, 680  # a hop also sees this much of its neighbours, so that a click at its edge is whole
 TICK_MS = 14  # one position is kept in each, so that a 1,000 Hz mouse reads like a 60 Hz one
 MOST_EVENTS = 8192  # that wait for a hop; then they are thinned
-SCRIPTED = "scripted"
+SCRIPTED, STUCK_CLOCK = "scripted", "stuck_clock"
+STUCK_EVENTS = 600  # in messages whose times do not run on; so many count as a hop
 
 
 class Stretch(NamedTuple):
@@ -64,11 +65,12 @@ class PointerCutter:
 class _Input:
     """The events of one mouse, touchpad or screen."""
 
-    __slots__ = ("clock", "context", "hop_ms", "latest", "memory", "start", "waiting")
+    __slots__ = ("clock", "context", "hop_ms", "latest", "memory", "start", "stuck", "waiting")
 
     def __init__(self, context: str, hop_ms: int, memory: Memory) -> None:
         self.context, self.hop_ms, self.memory = context, hop_ms, memory
         self.waiting: Events = np.empty((5, 0))
+        self.stuck = 0
         self.latest: float | None = None  # the time of the last event, on the device's clock
         self.clock = self.start = 0.0  # the time of that event, and the start of the next hop, on the clock of use
 
@@ -88,6 +90,9 @@ class _Input:
         self.waiting = np.concatenate([self.waiting, events], axis=1)
         self.waiting[T, -len(clock) :] = clock
         hops = self.hops(until=self.clock - self.hop_ms - AFTER_MS)
+        runs_on = steps[1:].max() > 0 if len(steps) > 1 else steps.item(0) > 0
+        count, self.stuck = divmod(0 if runs_on else self.stuck + len(steps), STUCK_EVENTS)
+        hops += [Hop(self.context, self.hop_ms // 1000, None, 0.0, (STUCK_CLOCK,)) for _ in range(count)]
         if self.waiting.shape[1] > MOST_EVENTS:
             self.waiting = self.waiting[:, thinned(self.waiting)]
             if self.waiting.shape[1] > MOST_EVENTS // 2:  # thousands of clicks in seconds
