@@ -19,6 +19,7 @@ from rigs.cluster import Nats, postgresql
 from rigs.daemon import Device
 
 DEVICES = rig.names(200)
+RATES = 200, 1000  # messages a second
 LOADS = {
     "bursts of 200": lambda fleet: fleet.bursts(200, 4000),
     "1,000 a second": lambda fleet: fleet.evenly(1000, 8000),
@@ -91,7 +92,7 @@ def takeovers():
 def latency(mosquitto):
     """From the message that decides a lock to the event at a subscriber."""
     stories = list(takeovers())
-    for rate in (200, 1000):
+    for rate in RATES:
         victims = {f"victim-{index}": story for index, story in enumerate(stories)}
         with rig.serving([*DEVICES, *victims], broker=mosquitto.config) as daemon:
             fleet = enrolled(daemon, mosquitto.port, DEVICES, "keys")
@@ -107,6 +108,7 @@ def latency(mosquitto):
                 for message in story[:-1]:
                     sending = watcher.client.publish(f"stillyou/{name}/in/keys", message, 1)
                 sending.wait_for_publish()
+                until(lambda: daemon.metric("stillyou_backlog") < 2000)
             fleet.rest()
             waiting = list(victims)
             for elapsed in fleet.steady(rate, 22 * rate):
@@ -116,6 +118,9 @@ def latency(mosquitto):
             with suppress(AssertionError):  # a verdict on the edge may differ in a batch
                 until(lambda sent=sent, heard=heard: sent.keys() <= heard.keys(), 2)
             watcher.close()
+            assert daemon.metric("stillyou_messages_total") == daemon.metric(
+                "stillyou_messages_total", outcome="accepted"
+            )
         p50, p99 = 1000 * np.percentile([heard[name] - sent[name] for name in heard], [50, 99])
         print(
             f"{len(heard)} of {len(sent)} locks at {rate} a second: median {p50:.0f} ms, p99 {p99:.0f} ms", flush=True

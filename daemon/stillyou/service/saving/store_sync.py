@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 TICK = 0.5  # seconds between looks at an idle store, and between tries of a failing one
-SAVES_A_TICK = 20  # of the changes that can wait: trust, progress, drift and counts
+LAZY_AT_ONCE, LAZY_RATE = 50, 25  # devices, and in a second, whose changes can wait: trust, progress, drift and counts
 SOON = 60.0  # seconds before time alone changes a device, that it is brought into memory
 AT_ONCE = 100  # devices in one transaction
 HANGS = 3.0  # seconds without an answer, until the store counts as failing
@@ -61,7 +61,7 @@ class StoreSync:
         self._unread: OrderedDict[str, None] = OrderedDict()  # devices to be loaded, or read again
         self._unread_users: set[str] = set()
         self._next_read: asyncio.Future[None] = self._loop.create_future()
-        self._read_at = self._retry_at = self._ticked = -math.inf
+        self._read_at = self._retry_at = self._lazy_at = -math.inf
         self._overdue_at = math.inf  # when input stops waiting for the transaction that is under way
 
         self._saving: dict[Device, Change] = {}
@@ -318,9 +318,9 @@ class StoreSync:
         self._release_lost()
         touched, now = self.core.journal.touched, self._loop.time()
         devices = {*islice(self.work.unsaved, AT_ONCE), *(device for device in also if device in touched)}
-        if now - self._ticked >= TICK:
-            self._ticked = now
-            devices.update(islice(touched, SAVES_A_TICK))
+        if now >= self._lazy_at:
+            devices.update(lazy := list(islice(touched, LAZY_AT_ONCE)))
+            self._lazy_at = now + max(TICK, len(lazy) / LAZY_RATE)
         if not devices:
             return
         due = self._saving = self.work.changes(devices)

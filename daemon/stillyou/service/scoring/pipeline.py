@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 BATCH = 256  # messages
 TURN, TURN_BYTES, TURN_HOPS = 32, 2 * BYTES_A_MESSAGE, 32  # the most of one device in a batch, so that it stays short
-SPACING = 0.05  # seconds between batches, which share a fixed cost, unless someone is waiting
+SPACING = 0.04  # seconds between batches, which share a fixed cost, unless someone is waiting
 GLANCE, BURST, LONGEST_BURST = 0.002, 12, 0.1  # while a glance finds this much new input, reading goes before scoring
 
 UNKNOWN_DEVICE = BadMessage("unknown_device", "no such device is registered; add it with 'stillyou device add'")
