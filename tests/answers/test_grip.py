@@ -87,7 +87,7 @@ def bad_photos():
     )
     return {
         "not a whole JPEG or PNG": [{"image": b""}, {"image": whole[:3000]}, photo(Image.new("L", (9, 9)), "GIF")],
-        "Invalid value": [{"image": "not base64!"}],
+        "must be base64": [{"image": "not base64!"}],
         "4194304": [{"image": bytes(4_000_000)}],
         "megapixels": [photo(Image.new("1", (side, side)), "PNG") for side in (6000, 10_000)],
         "no hand was found: nothing large enough": [ground(), ground("blue"), photo(Image.new("RGB", (1, 1))), clutter],

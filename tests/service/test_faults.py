@@ -59,7 +59,10 @@ def test_kill_9_at_random_moments(tmp_path):
             for device in devices:
                 typist = Typist(1, sitting)
                 device.send("keys", *(typist.message(50) for _ in range(8)))
-            time.sleep(chance.uniform(0, 0.05))
+            if sitting == 1:
+                until(lambda: any("lock" in device.types() for device in devices))
+            else:
+                time.sleep(chance.uniform(0, 0.15))  # input is read, scored and saved within this time
             daemon.kill()
             told = {device: device.events[-1] for device in devices}
             daemon.start()
