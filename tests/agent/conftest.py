@@ -1,3 +1,4 @@
+import fcntl
 import re
 
 import pytest
@@ -34,3 +35,11 @@ def enrol(request):
 @pytest.fixture
 def laptop(daemon, desktop, enrol):
     return enrol(daemon, desktop)
+
+
+@pytest.fixture(autouse=True)
+def one_desktop_at_a_time(tmp_path_factory):
+    """A guard's helper looks for lockers among all of the user's processes, and would see another test's."""
+    with (tmp_path_factory.getbasetemp().parent / "desktop.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield

@@ -80,6 +80,7 @@ def test_the_owner_is_asked_after_a_lock_and_can_claim_teach_and_pause(daemon, d
     type_as(STRANGER, desktop, 400)
     laptop.wait("lock")
     desktop.unlock()
+    laptop.wait("cleared")
     desktop.await_notice("stillyou locked this screen at ")
     assert stages() == ["template"]
     desktop.dialog("accept")
