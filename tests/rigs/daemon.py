@@ -27,6 +27,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from rigs import free_port, until
+from stillyou.demo.typist import Typist
 from stillyou.messages.wire import as_bytes
 from stillyou.service import config
 from stillyou.service.operator import Operator
@@ -38,6 +39,13 @@ def cli(*arguments, check=True, **options):
     done = subprocess.run([*STILLYOU, *map(str, arguments)], capture_output=True, text=True, **options)
     assert not check or done.returncode == 0, done.stderr
     return done
+
+
+def enrolled(daemon, name="laptop"):
+    device = daemon.device(name, kind="agent")
+    device.send("keys", Typist(0).message(1000))
+    device.wait("enrolled")
+    return device
 
 
 class Daemon:

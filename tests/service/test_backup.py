@@ -12,7 +12,7 @@ import pytest
 from sqlalchemy import insert
 
 from rigs import until
-from rigs.daemon import STILLYOU, Daemon, cli
+from rigs.daemon import STILLYOU, Daemon, cli, enrolled
 from stillyou.demo.typist import Typist
 from stillyou.service import views
 from stillyou.service.config import Config
@@ -22,13 +22,6 @@ from stillyou.service.store.backup import write as write_backup
 from stillyou.service.store.database import FILE
 
 PADDING = 100 << 20  # bytes
-
-
-def enrolled(daemon, name="laptop"):
-    device = daemon.device(name, kind="agent")
-    device.send("keys", Typist(0).message(1000))
-    device.wait("enrolled")
-    return device
 
 
 def stored(daemon, name="laptop"):

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from rigs import ROOT, until
-from rigs.daemon import Daemon, cli
+from rigs.daemon import Daemon, cli, enrolled
 from rigs.integrations import webhook
 from rigs.mosquitto import Mosquitto
 from rigs.mqtt import packet, text
@@ -25,13 +25,6 @@ from stillyou.demo.typist import Typist
 from stillyou.messages.wire import as_bytes
 from stillyou.service import views
 from stillyou.service.store.database import FILE
-
-
-def enrolled(daemon, name="laptop"):
-    device = daemon.device(name, kind="agent")
-    device.send("keys", Typist(0).message(1000))
-    device.wait("enrolled")
-    return device
 
 
 def challenged(daemon, name="laptop"):
